@@ -1,0 +1,3 @@
+from vlnlab.cli.main import main
+
+main()

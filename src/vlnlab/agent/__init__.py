@@ -1,0 +1,1 @@
+"""The rollout loop and the fine-tuning losses."""

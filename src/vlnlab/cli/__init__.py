@@ -1,0 +1,1 @@
+"""The command line. Verbs import what they need late, so that --help is instant."""

@@ -1,0 +1,1 @@
+"""Records, geometry, files and errors that every other package uses."""

@@ -1,0 +1,104 @@
+"""Reading JSON as people save it, and writing files that are whole or absent."""
+
+import gzip
+import hashlib
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vlnlab.core.errors import InputError
+
+_NOT_BLANK = re.compile(r"\S")
+
+
+def read_json_values(path: Path) -> list[Any]:
+    """Every top-level value of a file: one for JSON, one a line for JSONL. Either may be gzipped."""
+    try:
+        raw = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw))
+        decoder, values, end = json.JSONDecoder(), [], 0
+        while start := _NOT_BLANK.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not readable as JSON ({error}). Repair or download it again.") from None
+    return values
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    """The objects of a JSON list or of a JSONL file."""
+    values = read_json_values(path)
+    records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    if not records:
+        raise InputError(f"{path}: holds no records. Check that this is the right file.")
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise InputError(f"{path}: record {number} is not a JSON object. Expected a list of objects.")
+    return records
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    values = read_json_values(path)
+    if len(values) != 1 or not isinstance(values[0], dict):
+        raise InputError(f"{path}: expected one JSON object. Check that this is the right file.")
+    return values[0]
+
+
+@contextmanager
+def reading(path: Path, record: object) -> Iterator[None]:
+    """Turns the errors of picking a record apart into a message that names it."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(
+            f"{path}: {record} has no field {error}. Check that the file is of the expected kind and dataset."
+        ) from None
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
+        raise InputError(f"{path}: {record} is malformed ({error}). Repair or remove it.") from None
+
+
+def as_id(value: object) -> str:
+    """Ids are compared as text, so 7, 7.0 and "7" are one id."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, int | str):
+        raise ValueError(f"{value!r} is not an id")
+    return str(value).strip()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
+
+
+def write_json(path: Path, value: object, indent: int | None = None) -> None:
+    write_text(path, json.dumps(value, indent=indent) + "\n")
+
+
+def digest(*parts: object) -> str:
+    """A short fingerprint of settings and, for paths, of the files' contents."""
+    summary = hashlib.sha256()
+    for part in parts:
+        summary.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
+    return summary.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Benchmarks: annotation readers, episodes and submission files."""

@@ -1,0 +1,13 @@
+from vlnlab.core.errors import look_up
+from vlnlab.data.benchmark import Benchmark
+from vlnlab.data.cvdn import CVDN
+from vlnlab.data.r4r import R4R
+from vlnlab.data.reverie import Reverie
+from vlnlab.data.rxr import RxR
+from vlnlab.data.soon import Soon
+
+BENCHMARKS: dict[str, Benchmark] = {b.name: b for b in (Benchmark(), R4R(), RxR(), CVDN(), Reverie(), Soon())}
+
+
+def benchmark(name: str) -> Benchmark:
+    return look_up(BENCHMARKS, name, "dataset")

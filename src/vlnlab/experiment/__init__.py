@@ -1,0 +1,1 @@
+"""A recipe made concrete, without Lightning: its inputs, its agent, its checkpoints."""

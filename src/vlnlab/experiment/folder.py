@@ -1,0 +1,115 @@
+"""A run folder, and the guard that keeps two different runs from sharing one."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from vlnlab import __version__
+from vlnlab.core.errors import InputError
+from vlnlab.core.files import digest, read_mapping, write_json, write_text
+from vlnlab.experiment.inputs import Inputs
+from vlnlab.settings.load import flatten, load_recipe, to_yaml
+
+FORMAT_VERSION = 1
+# These may change between a run's start and its resumption.
+_FREE = (
+    *("out", "until", "wandb.", "data.root", "data.cache", "data.evaluate"),
+    *(
+        "trainer.accelerator",
+        "trainer.threads",
+        "trainer.workers",
+        "trainer.eval_batch_size",
+        "trainer.log_every",
+    ),
+)
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        self.config, self.record = self.path / "config.yaml", self.path / "run.json"
+        self.metrics, self.log = self.path / "metrics.json", self.path / "log.jsonl"
+        self.last, self.best, self.pretrained = (
+            self.path / "checkpoints" / f"{name}.ckpt" for name in ("last", "best", "pretrained")
+        )
+
+    def predictions(self, split: str) -> Path:
+        return self.path / "predictions" / f"{split}.json"
+
+    def best_of(self, stage: str) -> Path:
+        return self.pretrained if stage == "pretrain" else self.best
+
+    @contextmanager
+    def claimed(self, inputs: Inputs) -> Iterator[None]:
+        """Holds the folder for this process, once it is known to be new or to hold this same run."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"{self.path}: another process is running here. Wait, or set another out=."
+            ) from None
+        try:
+            record = _describe(inputs)
+            if self.last.exists() or self.best.exists():
+                self._check_same(inputs, record)
+            elif self.config.exists() and not self.record.exists():
+                raise InputError(f"{self.config}: exists, and is not a run's. Set out= to a new folder.")
+            else:
+                write_json(self.record, record, indent=2)
+            write_text(self.config, to_yaml(inputs.recipe))
+            yield
+        finally:
+            lock.release()
+
+    def _check_same(self, inputs: Inputs, record: dict[str, Any]) -> None:
+        earlier = read_mapping(self.record)
+        if earlier["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.record}: run format {earlier['format_version']} needs a newer vlnlab.")
+        before, now = flatten(asdict(load_recipe(str(self.config)))), flatten(asdict(inputs.recipe))
+        changes = [
+            f"{key} was {before.get(key)} and is now {now.get(key)}"
+            for key in sorted(before.keys() | now.keys())
+            if before.get(key) != now.get(key) and not key.startswith(_FREE)
+        ]
+        changes += [
+            f"the contents of {name} changed"
+            for name, held in record["data"].items()
+            if earlier["data"].get(name, held)["digest"] != held["digest"]
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path}: holds a run with other settings: {'; '.join(changes)}. "
+                "Restore them to resume it, or set out= to a new folder."
+            )
+
+
+def _describe(inputs: Inputs) -> dict[str, Any]:
+    splits = {f"train.{name}": split for name, split in inputs.training.items()} | inputs.evaluation
+    data: dict[str, dict[str, Any]] = {
+        name: {
+            "file": str(split.file),
+            "dataset": split.benchmark.name,
+            "version": split.benchmark.version(split.records),
+            "episodes": len(split.records),
+            "digest": digest(split.file),
+        }
+        for name, split in splits.items()
+    }
+    for kind, store in inputs.stores.items():
+        described = store.description
+        data[kind] = {
+            "file": str(store.path),
+            "encoder": described.encoder,
+            "digest": digest(asdict(described)),
+        }
+    libraries = {name: version(name) for name in ("torch", "pytorch-lightning", "transformers", "numpy")}
+    versions = {"vlnlab": __version__, "python": platform.python_version(), **libraries}
+    return {"format_version": FORMAT_VERSION, "versions": versions, "data": data}

@@ -1,0 +1,59 @@
+"""A checkpoint's predictions for any annotation file."""
+
+from pathlib import Path
+
+import torch
+
+from vlnlab.agent.evaluate import predict_split
+from vlnlab.core.errors import InputError
+from vlnlab.data.split import Split
+from vlnlab.data.submission import Answers
+from vlnlab.experiment.checkpoint import Checkpoint
+from vlnlab.experiment.tables import Tables
+from vlnlab.models.backbone import Backbone
+from vlnlab.store.lmdb import Store
+from vlnlab.world.simulator import Simulator
+
+
+def set_up(
+    checkpoint: Checkpoint,
+    split: Split,
+    views: Path,
+    objects: Path | None = None,
+    control: str = "none",
+    device: str | None = None,
+) -> tuple[Backbone, Simulator, Split]:
+    """The checkpoint's backbone, a simulator on its stores, and the split in its tokens."""
+    if (objects is None) != (checkpoint.recipe.model.object_width is None):
+        remedy = (
+            "reads objects: name their store with --objects"
+            if objects is None
+            else "reads no objects: leave --objects out"
+        )
+        raise InputError(f"{checkpoint.path}: this agent {remedy}.")
+    view_store, object_store = Store(views, "views"), Store(objects, "objects") if objects else None
+    for store in filter(None, (view_store, object_store)):
+        checkpoint.check_store(store)
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    backbone, tables = (
+        checkpoint.agent().backbone.to(device),
+        Tables.open(split.atlas, view_store, object_store, control),
+    )
+    return (
+        backbone,
+        tables.simulator(backbone).resident(device),
+        tables.ready(split, backbone.settings, checkpoint.tokenizer),
+    )
+
+
+def predict(
+    checkpoint: Checkpoint,
+    split: Split,
+    views: Path,
+    objects: Path | None = None,
+    control: str = "none",
+    device: str | None = None,
+    batch_size: int | None = None,
+) -> Answers:
+    ready = set_up(checkpoint, split, views, objects, control, device)
+    return predict_split(*ready, batch_size or checkpoint.recipe.trainer.eval_batch_size)

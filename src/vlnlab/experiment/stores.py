@@ -1,0 +1,61 @@
+"""Opens a recipe's stores, and builds those that are missing into the cache."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from vlnlab.core.errors import InputError
+from vlnlab.core.files import digest
+from vlnlab.data.boxes import box_files
+from vlnlab.experiment.locate import Locator, build_once
+from vlnlab.extract import captions
+from vlnlab.settings.recipe import Features
+from vlnlab.store.convert import import_features
+from vlnlab.store.lmdb import UNKNOWN_ENCODER, Store
+
+log = logging.getLogger(__name__)
+
+FROM_TEXT = "text"
+Builder = Callable[[Path], Store]
+
+
+def open_store(where: Locator, kind: str) -> Store:
+    """`kind` is views, tokens or objects."""
+    features: Features = getattr(where.data, kind)
+    if features.path is None:
+        raise InputError(f"This recipe reads a store of {kind}. Name it with data.{kind}.path=STORE.")
+    if features.path == FROM_TEXT:
+        name, build = _from_text(where, kind, features.encoder or captions.SENTENCE_ENCODER)
+    elif (source := where.under_root(features.path)).is_dir():
+        return Store(source, kind)
+    elif source.is_file():
+        # Feature files are too large to hash at each start.
+        status, encoder = source.stat(), features.encoder or UNKNOWN_ENCODER
+        name = digest(str(source.resolve()), status.st_size, status.st_mtime_ns, features.width, encoder)
+        build = partial(import_features, source, kind=kind, width=features.width, encoder=encoder)
+    else:
+        raise InputError(
+            f"{source}: no such file or store. Set data.{kind}.path to yours"
+            + (f", or get this one: {features.obtain}." if features.obtain else ".")
+        )
+    path = where.cache / f"{kind}-{name}"
+    if not path.exists():
+        log.info("building %s, once", path)
+        build_once(path, path, lambda: build(path))
+    return Store(path, kind)
+
+
+def _from_text(where: Locator, kind: str, encoder: str) -> tuple[str, Builder]:
+    folder = where.under_root(where.data.captions)
+    if kind == "views":
+        build = partial(captions.build_caption_views, folder, encoder=encoder)
+        return digest(encoder, *captions.caption_files(folder)), build
+    boxes = where.reverie_boxes()
+    if kind == "objects":
+        return digest(encoder, *box_files(boxes)), partial(
+            captions.build_name_objects, boxes, encoder=encoder
+        )
+    return digest(*captions.caption_files(folder), *box_files(boxes)), partial(
+        captions.build_word_tokens, folder, boxes
+    )

@@ -1,0 +1,65 @@
+"""Stores joined to an atlas, and splits made ready for an agent. Controls are applied here."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from vlnlab.core.errors import InputError
+from vlnlab.data.split import Split
+from vlnlab.data.targets import find_targets
+from vlnlab.data.tokenize import TextCodec
+from vlnlab.models.backbone import Backbone
+from vlnlab.settings.model import ModelSettings
+from vlnlab.store.lmdb import Store
+from vlnlab.store.table import ObjectTable, ViewTable
+from vlnlab.world.atlas import Atlas
+from vlnlab.world.simulator import Simulator
+
+
+@dataclass(frozen=True)
+class Tables:
+    atlas: Atlas
+    views: ViewTable
+    objects: ObjectTable | None
+    control: str
+
+    @classmethod
+    def open(cls, atlas: Atlas, views: Store, objects: Store | None, control: str = "none") -> "Tables":
+        views.require(atlas.keys)
+        keys, blank = atlas.keys, control == "zero_features"
+        if control == "shuffle_views":
+            keys = [keys[node] for node in _fixed_shuffle(len(keys)).tolist()]
+        if objects is not None and not any(objects.holds(atlas.keys)):
+            raise InputError(
+                f"{objects.path}: has no entry for any of these scans, such as '{atlas.keys[0]}'. Give the store of their objects."
+            )
+        return cls(
+            atlas,
+            ViewTable(views, keys, blank=blank),
+            objects and ObjectTable(objects, atlas.keys, blank),
+            control,
+        )
+
+    def simulator(self, backbone: Backbone) -> Simulator:
+        return Simulator(self.atlas, self.views, self.objects, backbone.settings.navigation, backbone.mapped)
+
+    def ready(
+        self, split: Split, model: ModelSettings, tokenizer: str | None, training: bool = False
+    ) -> Split:
+        """The split with its tokens and, for training, its target objects."""
+        tokens = TextCodec(model.text, tokenizer).encode(split.records, split.file)
+        for row in (tokens >= (model.text.vocabulary or 0)).any(1).nonzero()[:1, 0].tolist():
+            raise InputError(
+                f"{split.file}: episode '{split.records[row].id}' has token ids beyond the model's "
+                f"{model.text.vocabulary} words. Use the tokenizer that the model was trained with."
+            )
+        episodes = split.episodes.but(
+            tokens=tokens[_fixed_shuffle(len(tokens))] if self.control == "shuffle_text" else tokens
+        )
+        if training and self.objects is not None and split.benchmark.has_objects:
+            episodes = episodes.but(targets=find_targets(split, self.objects, model.navigation.train_objects))
+        return replace(split, episodes=episodes)
+
+
+def _fixed_shuffle(size: int) -> torch.Tensor:
+    return torch.randperm(size, generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,1 @@
+"""Generated houses: a small world that needs no download."""

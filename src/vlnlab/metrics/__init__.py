@@ -1,0 +1,1 @@
+"""Scores as plain torch functions."""

@@ -1,0 +1,1 @@
+"""The backbone contract, HAMT and DUET."""

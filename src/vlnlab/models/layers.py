@@ -1,0 +1,178 @@
+"""Transformer layers on packed tokens."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vlnlab.models.packing import Layout
+from vlnlab.settings.model import ModelSettings
+
+EPS = 1e-12
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    heads: int
+    feedforward: int
+    eps: float
+    dropout: float
+    attention_dropout: float
+
+    @classmethod
+    def of(cls, model: ModelSettings) -> "Shape":
+        return cls(
+            model.width, model.heads, model.feedforward, model.eps, model.dropout, model.attention_dropout
+        )
+
+
+class Dropout(nn.Module):
+    """On a CPU, drawing the mask is most of dropout's cost, so one 64-bit draw serves four elements."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return values
+        if values.device.type != "cpu":
+            return functional.dropout(values, self.rate)
+        draws = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        noise = draws.view(torch.int16)[: values.numel()].view(values.shape).to(values.dtype)
+        return values * noise.ge_(round(self.rate * 2**16) - 2**15).div_(1 - self.rate)
+
+
+def linear(inputs: int, outputs: int, fan: int | None = None) -> nn.Linear:
+    """BERT's N(0, 0.02²) at width 768, with the same gain at other widths."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=0.02 * math.sqrt(768 / (fan or min(inputs, 768))))
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def table(rows: int, width: int, spread: float = 0.02) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(torch.empty(rows, width).normal_(std=spread), freeze=False)
+
+
+class Projection(nn.Module):
+    """Brings one kind of input to the model's width and scale."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.linear, self.norm = linear(inputs, width, fan=768), nn.LayerNorm(width, EPS)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.norm(self.linear(values))
+
+
+class Head(nn.Module):
+    def __init__(self, width: int, outputs: int, dropout: float = 0, inputs: int | None = None) -> None:
+        super().__init__()
+        self.hidden, self.norm = linear(inputs or width, width), nn.LayerNorm(width, EPS)
+        self.dropout, self.output = Dropout(dropout), linear(width, outputs, fan=768)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.output(self.dropout(self.norm(self.hidden(states).relu_())))
+
+
+class Attention(nn.Module):
+    """Attention with its residual. Keys come from `key_value`, so that a caller can keep them."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.heads = shape.heads
+        self.query = linear(shape.width, shape.width)
+        self.key_value = linear(shape.width, 2 * shape.width)
+        self.output = linear(shape.width, shape.width)
+        self.norm = nn.LayerNorm(shape.width, shape.eps)
+        self.dropout, self.weight_dropout = Dropout(shape.dropout), Dropout(shape.attention_dropout)
+
+    def forward(
+        self, tokens: Tensor, layout: Layout, keys: Tensor, key_layout: Layout, bias: Tensor | None = None
+    ) -> Tensor:
+        return self.norm(tokens + self.attend(tokens, layout, keys, key_layout, bias))
+
+    def attend(
+        self, tokens: Tensor, layout: Layout, keys: Tensor, key_layout: Layout, bias: Tensor | None = None
+    ) -> Tensor:
+        """`bias` [B, query columns, key columns] is added to the scores of every head."""
+        query = rearrange(layout.pad(self.query(tokens)), "b w (h d) -> b h w d", h=self.heads)
+        key, value = rearrange(key_layout.pad(keys), "b w (two h d) -> two b h w d", two=2, h=self.heads)
+        mask = key_layout.key_bias
+        if bias is not None:
+            bias = bias.take_along_dim(layout.order[:, :, None], 1).take_along_dim(
+                key_layout.order[:, None], 2
+            )
+            mask = mask + bias[:, None]
+        rate = self.weight_dropout.rate * self.training
+        if rate and query.device.type == "cpu":  # no fused CPU kernel has dropout
+            scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
+            mixed = self.weight_dropout(scores.softmax(-1)) @ value
+        else:
+            mixed = functional.scaled_dot_product_attention(query, key, value, mask.to(query.dtype), rate)
+        return self.dropout(self.output(layout.unpad(rearrange(mixed, "b h w d -> b w (h d)"))))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.expand = linear(shape.width, shape.feedforward)
+        self.output = linear(shape.feedforward, shape.width, fan=shape.width)
+        self.norm, self.dropout = nn.LayerNorm(shape.width, shape.eps), Dropout(shape.dropout)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.norm(tokens + self.dropout(self.output(functional.gelu(self.expand(tokens)))))
+
+
+class Layer(nn.Module):
+    """BERT's layer."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.attention, self.feedforward = Attention(shape), FeedForward(shape)
+
+    def forward(
+        self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None, bias: Tensor | None = None
+    ) -> tuple[Tensor, Layout]:
+        """With `wanted` cells, all tokens are read but only those are computed and returned."""
+        queries, kept = (tokens, layout) if wanted is None else layout.select(tokens, wanted)
+        attended = self.attention(queries, kept, self.attention.key_value(tokens), layout, bias)
+        return self.feedforward(attended), kept
+
+
+class PreNormLayer(Layer):
+    """torch's encoder layer with `norm_first`, which DUET's panorama encoder uses."""
+
+    def forward(
+        self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None, bias: Tensor | None = None
+    ) -> tuple[Tensor, Layout]:
+        attention, block = self.attention, self.feedforward
+        normed = attention.norm(tokens)
+        tokens = tokens + attention.attend(normed, layout, attention.key_value(normed), layout)
+        inner = block.dropout(functional.gelu(block.expand(block.norm(tokens))))
+        return tokens + block.dropout(block.output(inner)), layout
+
+
+class Stack(nn.ModuleList):
+    def __init__(self, depth: int, shape: Shape, kind: type[Layer] = Layer) -> None:
+        super().__init__(kind(shape) for _ in range(depth))
+
+    def forward(self, tokens: Tensor, layout: Layout) -> Tensor:
+        for layer in self:
+            tokens, _ = layer(tokens, layout)
+        return tokens
+
+
+class CrossLayer(nn.Module):
+    """One attention between text and vision, shared by both directions, then a layer for each stream."""
+
+    def __init__(self, shape: Shape, has_text: bool = True) -> None:
+        super().__init__()
+        self.cross, self.vision = Attention(shape), Layer(shape)
+        if has_text:
+            self.text = Layer(shape)

@@ -1,0 +1,11 @@
+from vlnlab.core.errors import look_up
+from vlnlab.models.backbone import Backbone
+from vlnlab.models.duet import Duet
+from vlnlab.models.hamt import Hamt
+from vlnlab.settings.model import ModelSettings
+
+BACKBONES: dict[str, type[Backbone]] = {"hamt": Hamt, "duet": Duet}
+
+
+def build_backbone(name: str, model: ModelSettings) -> Backbone:
+    return look_up(BACKBONES, name, "backbone")(model)

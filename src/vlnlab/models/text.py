@@ -1,0 +1,121 @@
+"""The instruction encoder."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from vlnlab.core.rows import count
+from vlnlab.models.layers import EPS, Attention, Dropout, Shape, Stack, linear, table
+from vlnlab.models.packing import Layout
+from vlnlab.settings.model import ModelSettings
+
+
+@dataclass(frozen=True)
+class TextCode:
+    tokens: Tensor  # [N, D] packed
+    layout: Layout  # [B, L]
+    # Keys and values by the attention that made them: text that is never updated is projected once.
+    keys: dict[Attention, Tensor] = field(default_factory=dict)
+
+    def for_rows(self, text_row: Tensor) -> tuple[Tensor, Layout]:
+        """A copy of the tokens for each decision, for streams that update them."""
+        return self.layout.take(text_row).select(self.tokens)
+
+
+class TextReader:
+    """Lets a stream of visual tokens attend to text that stays as it is.
+
+    Decisions of one episode share its keys, so their queries are put side by side and the keys not repeated.
+    """
+
+    def __init__(self, text: TextCode, text_row: Tensor, layout: Layout) -> None:
+        self.text = text
+        self.layout, episodes = layout.grouped(text_row) if _repeats(text_row) else (layout, text_row)
+        self.key_layout = text.layout.take(episodes)
+
+    def __call__(self, attention: Attention, tokens: Tensor, prepare: nn.Module | None = None) -> Tensor:
+        """`prepare` is a layer that the text passes before it is projected."""
+        text = self.text
+        if attention not in text.keys:
+            source = text.tokens if prepare is None else prepare(text.tokens, text.layout)[0]
+            text.keys[attention] = attention.key_value(source)
+        return attention(tokens, self.layout, text.keys[attention], self.key_layout)
+
+
+def _repeats(text_row: Tensor) -> bool:
+    return len(text_row.unique()) < len(text_row)
+
+
+class LanguageModel(nn.Module):
+    """BERT's embeddings and first layers."""
+
+    def __init__(self, model: ModelSettings) -> None:
+        super().__init__()
+        text = model.text
+        shape = replace(
+            Shape.of(model),
+            width=text.width or model.width,
+            heads=text.heads or model.heads,
+            feedforward=text.feedforward or model.feedforward,
+            eps=text.eps or model.eps,
+        )
+        assert text.vocabulary is not None
+        self.words, self.positions = table(text.vocabulary, shape.width), table(text.positions, shape.width)
+        self.kind = nn.Parameter(torch.zeros(shape.width))
+        self.norm, self.dropout = nn.LayerNorm(shape.width, shape.eps), Dropout(shape.dropout)
+        self.layers = Stack(text.layers, shape)
+
+    def forward(self, ids: Tensor, layout: Layout) -> Tensor:
+        item, position = layout.present.nonzero(as_tuple=True)
+        summed = self.words(ids[item, position]) + self.positions(position) + self.kind
+        return self.layers(self.dropout(self.norm(summed)), layout)
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, model: ModelSettings) -> None:
+        super().__init__()
+        self.base, self.cached = LanguageModel(model), model.text.cached
+        self.bridged = self.base.words.embedding_dim != model.width or model.text.extra_layers > 0
+        if self.bridged:
+            self.bridge = linear(self.base.words.embedding_dim, model.width)
+            self.positions = table(model.text.positions, model.width, model.table_init)
+            self.norm, self.dropout = nn.LayerNorm(model.width, EPS), Dropout(model.dropout)
+            self.layers = Stack(model.text.extra_layers, Shape.of(model))
+        self.requires_grad_(not model.freeze_text)
+        self.base.requires_grad_(not (model.freeze_text or self.cached))
+        self.known: dict[bytes, Tensor] = {}  # the base's output, by token ids
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.base.train(mode and not self.cached)
+        return self
+
+    def forward(self, ids: Tensor) -> TextCode:
+        layout = Layout.of(ids >= 0)
+        kept = [self.known.get(key) for key in _keys(ids)] if self.known else [None]
+        found = [tokens for tokens in kept if tokens is not None]
+        tokens = torch.cat(found).to(ids.device) if len(found) == len(kept) else self.base(ids, layout)
+        if self.bridged:
+            placed = self.bridge(tokens) + self.positions(layout.present.nonzero()[:, 1])
+            tokens = self.layers(self.dropout(self.norm(placed)), layout)
+        return TextCode(tokens, layout)
+
+    @torch.no_grad()
+    def memorise(self, ids: Tensor) -> None:
+        """Encodes instructions [B, L] ahead, in a fixed order, so that a resumed run sees the same values."""
+        self.base.eval()
+        new = torch.tensor([key not in self.known for key in _keys(ids)])
+        ids = ids[new][count(ids[new]).argsort(stable=True)]
+        for batch in tqdm(
+            ids.split(64) if len(ids) else [], desc="encoding instructions", unit="batch", delay=2
+        ):
+            on_device = batch.to(self.base.kind.device)
+            tokens = self.base(on_device, Layout.of(on_device >= 0)).cpu()
+            self.known.update(zip(_keys(batch), tokens.split(count(batch).tolist())))
+
+
+def _keys(ids: Tensor) -> list[bytes]:
+    return [row[row >= 0].tobytes() for row in ids.cpu().numpy()]

@@ -1,0 +1,3 @@
+extends: [parts/duet-reverie, parts/autovln]
+model:
+  navigation: {train_objects: 50}

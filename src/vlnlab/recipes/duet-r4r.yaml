@@ -1,0 +1,3 @@
+extends: [parts/duet, parts/r4r]
+pretrain:
+  tasks: {mrc: 0}

@@ -1,0 +1,1 @@
+extends: [parts/duet, parts/soon]

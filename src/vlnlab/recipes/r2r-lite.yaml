@@ -1,0 +1,2 @@
+# VLN-SIG on R2R without imagery. Its scores are not comparable with the leaderboard's.
+extends: parts/lite

@@ -1,0 +1,1 @@
+"""VLN-SIG's visual-token targets, codebooks and heads."""

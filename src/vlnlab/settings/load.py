@@ -1,0 +1,149 @@
+"""Recipes: dataclass defaults, then YAML files, then `key=value`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields, is_dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_args, get_type_hints
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from vlnlab.core.errors import InputError, suggestion
+from vlnlab.settings.model import ModelSettings
+from vlnlab.settings.recipe import Recipe
+
+T = TypeVar("T")
+_PACKAGED = Path(str(files("vlnlab") / "recipes"))
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in _PACKAGED.glob("*.yaml"))
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """`name` is a packaged recipe or a YAML file."""
+    documents = list(_documents(name, Path(), ()))
+    documents += [(f"'{override}'", _parse_override(override)) for override in overrides]
+    backbone = next((d["backbone"] for _, d in reversed(documents) if "backbone" in d), Recipe.backbone)
+    layers = []
+    for origin, document in documents:
+        special = document.pop("per_backbone", None) or {}
+        layers += [(origin, document), (origin, special.get(backbone) or {})]
+    recipe = build(Recipe, layers)
+    stage_model(recipe, "pretrain")  # checks pretrain.model
+    recipe.out = recipe.out or str(Path("runs") / Path(name).stem)
+    return recipe
+
+
+def build(schema: type[T], layers: Sequence[tuple[str, dict[str, Any]]]) -> T:
+    """Merges (origin, settings) layers over the schema's defaults."""
+    merged = OmegaConf.structured(schema)
+    try:
+        for origin, layer in layers:
+            _check_keys(schema, layer, origin, "")
+            merged.merge_with(layer)
+        settings = cast(T, OmegaConf.to_object(merged))
+    except OmegaConfBaseException as error:
+        raise InputError(
+            f"{origin}: bad value for '{error.full_key}': {str(error).splitlines()[0]}"
+        ) from None
+    _check_values(settings, "")
+    return settings
+
+
+def stage_model(recipe: Recipe, stage: str) -> ModelSettings:
+    """The model's settings in `pretrain` or `finetune`."""
+    if stage != "pretrain":
+        return recipe.model
+    return build(ModelSettings, [("model", asdict(recipe.model)), ("pretrain.model", recipe.pretrain.model)])
+
+
+def to_yaml(recipe: Recipe) -> str:
+    return OmegaConf.to_yaml(asdict(recipe))
+
+
+def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _documents(name: str, beside: Path, chain: tuple[Path, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A file's settings, after those of the files that it extends."""
+    is_path = name.endswith((".yaml", ".yml"))
+    path = (beside / Path(name).expanduser()).resolve() if is_path else _PACKAGED / f"{name}.yaml"
+    if not path.is_file():
+        raise InputError(
+            f"No recipe '{name}'. "
+            + (f"{path} does not exist." if is_path else suggestion(name, recipe_names()))
+        )
+    if path in chain:
+        raise InputError(f"{path}: extends itself. Remove the loop.")
+    try:
+        document = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not readable as YAML. {error}") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: a recipe must be a mapping of settings, such as `extends: demo`.")
+    parents = document.pop("extends", None) or []
+    for parent in parents if isinstance(parents, list) else [parents]:
+        yield from _documents(str(parent), path.parent, (*chain, path))
+    yield str(path), document
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"'{override}' is not a setting. Write key=value, such as seed=1.")
+    # The schema converts scalars, so that a folder called 010 or `no` keeps its name.
+    value: Any = None if text in ("null", "None") else text
+    if text.startswith(("[", "{")) or key.startswith("pretrain.model."):
+        try:
+            value = yaml.safe_load(text) if value else None
+        except yaml.YAMLError:
+            raise InputError(f"'{override}': the value is not valid YAML. Write a list as [a,b].") from None
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return cast(dict[str, Any], value)
+
+
+def _check_keys(schema: Any, layer: Any, origin: str, prefix: str) -> None:
+    if not isinstance(layer, dict):
+        return
+    if not is_dataclass(schema):  # a dictionary, perhaps of dataclasses
+        for key, value in layer.items():
+            _check_keys((get_args(schema) or [None])[-1], value, origin, f"{prefix}{key}.")
+        return
+    known = get_type_hints(schema)
+    for key, value in layer.items():
+        if key not in known:
+            # The same key in another section is a likelier meaning than a look-alike in this one.
+            elsewhere = [name for name in flatten(asdict(Recipe())) if name.endswith(f".{key}")]
+            hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(str(key), known)
+            hint = hint if elsewhere else hint.replace("mean '", f"mean '{prefix}")
+            raise InputError(f"{origin}: unknown setting '{prefix}{key}'. {hint}")
+        _check_keys(known[key], value, origin, f"{prefix}{key}.")
+
+
+def _check_values(settings: Any, prefix: str) -> None:
+    for described in fields(settings):
+        value, name, rules = getattr(settings, described.name), prefix + described.name, described.metadata
+        items = (
+            {f"{name}.{key}": item for key, item in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+        for key, item in items.items():
+            if is_dataclass(item):
+                _check_values(item, f"{key}.")
+            elif "choices" in rules and item not in rules["choices"]:
+                raise InputError(
+                    f"'{item}' is not a value of {key}. {suggestion(str(item), rules['choices'])}"
+                )
+            elif "range" in rules and item is not None and not rules["range"][0] <= item <= rules["range"][1]:
+                raise InputError(
+                    f"{key} is {item}, but must lie from {rules['range'][0]} to {rules['range'][1]}."
+                )

@@ -1,0 +1,162 @@
+"""LightningDataModules. An epoch is the steps up to the next validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pytorch_lightning as pl
+from torch.utils.data import DataLoader, Dataset
+
+from vlnlab.agent.evaluate import evaluation_batches
+from vlnlab.core.rows import count
+from vlnlab.data.tokenize import TextCodec
+from vlnlab.experiment.checks import check_no_revisits
+from vlnlab.experiment.inputs import Inputs
+from vlnlab.models.backbone import Backbone
+from vlnlab.settings.recipe import StageSettings
+from vlnlab.tasks.registry import pretraining_tasks
+from vlnlab.tasks.task import Batch, Materials, Task
+from vlnlab.training.schedule import Cycle, generator_for, shuffled_rows
+from vlnlab.world.atlas import Atlas
+from vlnlab.world.expert import redraw
+from vlnlab.world.types import Episodes
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Batches of episodes from one stream, shared out among the ranks."""
+
+    atlas: Atlas
+    seed: int
+    rank: int
+    ranks: int
+
+    def __call__(self, episodes: Episodes, stream: str, turn: int, size: int) -> Episodes:
+        first = (turn * self.ranks + self.rank) * size
+        batch = episodes[shuffled_rows(len(episodes), first, size, self.seed, stream)]
+        batch = batch.but(tokens=batch.tokens[:, : int(count(batch.tokens).max())])
+        return redraw(self.atlas, batch, generator_for(self.seed, stream, first, "redraw"))
+
+
+@dataclass(frozen=True)
+class TaskBatches(Dataset[Batch]):
+    """The pretraining batch of any step."""
+
+    draw: Draws
+    episodes: Episodes
+    tasks: dict[str, Task]
+    cycle: Cycle
+    materials: Materials
+    size: int
+    training: bool
+
+    def __getitem__(self, step: int) -> Batch:
+        name, turn = self.cycle[step]
+        task, draw = self.tasks[name], self.draw
+        episodes = draw(self.episodes, name, turn, max(1, round(self.size * task.batch_share)))
+        return task.prepare(
+            self.materials, episodes, generator_for(draw.seed, step, draw.rank), self.training
+        )
+
+
+@dataclass(frozen=True)
+class EpisodePairs(Dataset[tuple[Episodes, Episodes]]):
+    """The two batches of any fine-tuning step, from one source: one for the teacher, one to sample."""
+
+    draw: Draws
+    sources: dict[str, Episodes]
+    cycle: Cycle
+    size: int
+
+    def __getitem__(self, step: int) -> tuple[Episodes, Episodes]:
+        name, turn = self.cycle[step]
+        taught, sampled = (
+            self.draw(self.sources[name], f"source {name}", 2 * turn + i, self.size) for i in (0, 1)
+        )
+        return taught, sampled
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
+
+
+def _loader(batches: Any, indices: Sequence[int], workers: int = 0) -> DataLoader[Any]:
+    return DataLoader(batches, batch_size=None, sampler=indices, num_workers=workers, collate_fn=_unchanged)
+
+
+class StageData(pl.LightningDataModule):
+    settings: StageSettings
+
+    def __init__(self, inputs: Inputs, backbone: Backbone, sources: list[str]) -> None:
+        super().__init__()
+        self.inputs, self.recipe = inputs, inputs.recipe
+        tables, model = inputs.tables, backbone.settings
+        self.sources = {
+            name: tables.ready(inputs.training[name], model, inputs.tokenizer, True) for name in sources
+        }
+        self.selection = tables.ready(
+            inputs.evaluation[self.recipe.data.select], model, inputs.tokenizer, True
+        )
+        self.simulator = tables.simulator(backbone)
+        if not backbone.revisit:
+            for split in self.sources.values():
+                check_no_revisits(split)
+
+    def batches(self, rank: int = 0, ranks: int = 1) -> Dataset[Any]:
+        raise NotImplementedError
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        trainer: Any = self.trainer
+        done, every = trainer.lightning_module.step, self.settings.validate_every
+        steps = range(done, min((done // every + 1) * every, self.settings.steps))
+        return _loader(
+            self.batches(trainer.global_rank, trainer.world_size), steps, self.recipe.trainer.workers
+        )
+
+    def val_dataloader(self) -> list[DataLoader[Any]]:
+        # Every rank walks the same number of batches, as Lightning expects, and skips those of the others.
+        batches = evaluation_batches(self.selection.episodes, self.recipe.trainer.eval_batch_size)
+        return [_loader(batches, range(len(batches)))]
+
+
+class PretrainData(StageData):
+    """Streams from LMDB: a batch reads only the panoramas and targets that it needs."""
+
+    def __init__(self, inputs: Inputs, backbone: Backbone) -> None:
+        super().__init__(
+            inputs, backbone, [name for name in inputs.training if inputs.recipe.data.train[name].pretrain]
+        )
+        self.settings, self.tasks = self.recipe.pretrain, pretraining_tasks(self.recipe)
+        self.pool = Episodes.cat([split.episodes for split in self.sources.values()])
+        codec = TextCodec(backbone.settings.text, inputs.tokenizer)
+        self.materials = Materials(self.simulator, codec, inputs.class_logits(), inputs.visual_tokens())
+
+    def batches(self, rank: int = 0, ranks: int = 1) -> TaskBatches:
+        draw = Draws(self.simulator.atlas, self.recipe.seed, rank, ranks)
+        cycle = Cycle({name: self.recipe.pretrain.tasks[name] for name in self.tasks})
+        return TaskBatches(draw, self.pool, self.tasks, cycle, self.materials, self.settings.batch_size, True)
+
+    def val_dataloader(self) -> list[DataLoader[Any]]:
+        # The same masks at every validation and on every rank, so that its losses can be compared.
+        draw, cycle = Draws(self.simulator.atlas, 0, 0, 1), Cycle(dict.fromkeys(self.tasks, 1))
+        size, total = self.settings.batch_size, len(self.tasks) * self.recipe.pretrain.validation_batches
+        batches = TaskBatches(draw, self.selection.episodes, self.tasks, cycle, self.materials, size, False)
+        return super().val_dataloader() + [_loader(batches, range(total))] * bool(total)
+
+
+class FinetuneData(StageData):
+    """Only episodes: what a rollout sees depends on where it goes."""
+
+    def __init__(self, inputs: Inputs, backbone: Backbone) -> None:
+        super().__init__(
+            inputs, backbone, [name for name in inputs.training if inputs.recipe.data.train[name].weight]
+        )
+        self.settings = self.recipe.finetune
+
+    def batches(self, rank: int = 0, ranks: int = 1) -> EpisodePairs:
+        return EpisodePairs(
+            Draws(self.simulator.atlas, self.recipe.seed, rank, ranks),
+            {name: split.episodes for name, split in self.sources.items()},
+            Cycle({name: self.recipe.data.train[name].weight for name in self.sources}),
+            self.settings.batch_size,
+        )

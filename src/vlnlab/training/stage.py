@@ -1,0 +1,140 @@
+"""What the two LightningModules share: the optimiser, the random draws and validation by navigation."""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+
+from vlnlab.agent.evaluate import predict_batch
+from vlnlab.core.errors import InputError
+from vlnlab.data.submission import episode_scores
+from vlnlab.experiment.agent import Agent
+from vlnlab.experiment.checkpoint import Checkpoint
+from vlnlab.experiment.checks import score_names
+from vlnlab.metrics.navigation import IN_METRES
+from vlnlab.training.data import StageData
+from vlnlab.training.metrics import NavigationMetric
+from vlnlab.training.schedule import seed_for
+
+Figures = dict[str, Tensor]
+
+
+class StageModule(pl.LightningModule):
+    stage: str
+
+    def __init__(self, agent: Agent, data: StageData) -> None:
+        super().__init__()
+        self.agent, self.data, self.recipe, self.settings = agent, data, data.recipe, data.settings
+        self.first_step = 0
+        self.best: float | None = None
+        self._optimizer_state: dict[str, Any] | None = None
+        self.navigation = NavigationMetric(score_names(data.selection))
+        self.validation: dict[str, float] = {}  # the latest one's figures
+        self._validation_losses: dict[str, list[float]] = defaultdict(list)
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        self.agent.load_state_dict(checkpoint.state_dict)
+        self.first_step, self.best, self._optimizer_state = (
+            checkpoint.step,
+            checkpoint.best,
+            checkpoint.optimizer,
+        )
+
+    @property
+    def step(self) -> int:
+        """Steps done in this stage, those before a resumption included."""
+        return self.first_step + self.global_step
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        trained = [parameter for parameter in self.agent.parameters() if parameter.requires_grad]
+        settings = self.settings
+        optimizer = torch.optim.AdamW(
+            [
+                {"params": [p for p in trained if p.dim() > 1], "weight_decay": settings.weight_decay},
+                {"params": [p for p in trained if p.dim() <= 1], "weight_decay": 0.0},
+            ],
+            betas=(settings.betas[0], settings.betas[1]),
+            eps=settings.eps,
+            fused=True,
+        )
+        if self._optimizer_state is not None:
+            optimizer.load_state_dict(self._optimizer_state)
+            self._optimizer_state = None
+        return optimizer
+
+    def learning_rate(self) -> float:
+        settings = self.settings
+        if self.step < settings.warmup:
+            return settings.learning_rate * (self.step + 1) / settings.warmup
+        left = (settings.steps - self.step) / max(1, settings.steps - settings.warmup)
+        return settings.learning_rate * (left if settings.decay else 1)
+
+    def on_fit_start(self) -> None:
+        self.agent.train()
+        self.simulator = self.data.simulator.resident(self.device)
+        if self.agent.backbone.text.cached:
+            for split in (*self.data.sources.values(), self.data.selection):
+                self.agent.backbone.text.memorise(split.episodes.tokens)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        seed = seed_for(self.recipe.seed, self.stage, self.step, self.global_rank)
+        generators = (
+            torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
+        )
+        for generator in {torch.default_generator, generators}:
+            generator.manual_seed(seed)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = self.learning_rate()
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        policy = [*self.agent.backbone.parameters(), *self.agent.heads.parameters()]  # not the critic
+        if not torch.nn.utils.clip_grad_norm_(policy, self.settings.clip or torch.inf).isfinite():
+            raise InputError(
+                f"The loss or its gradient is not finite at {self.stage} step {self.step + 1}. The checkpoints "
+                f"are from before it. Try a lower {self.stage}.learning_rate in a new folder."
+            )
+
+    def proxy_losses(self, batch: Any) -> Figures:
+        """Figures of a batch of the second validation loader."""
+        raise NotImplementedError
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        if dataloader_idx:
+            for name, value in self.proxy_losses(batch).items():
+                self._validation_losses[name].append(float(value))
+        elif batch_idx % self.trainer.world_size == self.global_rank:
+            split = self.data.selection
+            self.navigation.update(
+                episode_scores(split, predict_batch(self.agent.backbone, self.simulator, split, batch))
+            )
+
+    def on_validation_epoch_end(self) -> None:
+        self.validation = self.navigation.compute() | {
+            name: fmean(v) for name, v in self._validation_losses.items()
+        }
+        self.navigation.reset()
+        self._validation_losses.clear()
+
+    def monitored(self) -> float:
+        """Higher is better, so the lengths count against it."""
+        lower_is_better = set(IN_METRES) - {"gp"}
+        return sum(
+            self.validation[name] * (-1 if name in lower_is_better else 1)
+            for name in self.recipe.data.monitor
+        )
+
+    def checkpoint(self, resumable: bool) -> Checkpoint:
+        inputs = self.data.inputs
+        return Checkpoint(
+            self.recipe,
+            self.stage,
+            self.step,
+            dict(self.agent.state_dict()),
+            {kind: store.description.encoder for kind, store in inputs.stores.items()},
+            inputs.tokenizer,
+            self.best,
+            self.trainer.optimizers[0].state_dict() if resumable else None,
+        )

@@ -1,0 +1,1 @@
+"""Navigation graphs and the batched simulator."""

@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from vlnlab.cli.main import main
+
+SHARED = "VLNLAB_SHARED"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Keeps generated houses and derived stores out of the user's own cache."""
+    os.environ["VLNLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    torch.set_num_threads(1)  # the tests' models are too small to gain from more
+    return Path(os.environ["VLNLAB_CACHE"])
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with real data (data/) and reference outputs (golden/)."""
+    if not os.environ.get(SHARED):
+        if os.environ.get("VLNLAB_REQUIRE_SHARED"):
+            pytest.fail(f"{SHARED} is not set, and these tests may not be skipped here")
+        pytest.skip(f"set {SHARED} to run the tests on real data")
+    return Path(os.environ[SHARED]).resolve()
+
+
+@pytest.fixture(scope="session")
+def data(shared):
+    return shared / "data"
+
+
+@pytest.fixture(scope="session")
+def golden(shared):
+    return shared / "golden"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command that must succeed, and returns its output. `cli.fails` returns a failure's message."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        main([str(argument) for argument in arguments])
+        return capsys.readouterr()
+
+    def fails(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            run(*arguments)
+        assert stopped.value.code
+        return capsys.readouterr().err
+
+    run.fails = fails
+    return run
