@@ -1,10 +1,15 @@
+import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+from formats import write_all_formats
 
 from vlnlab.cli.main import main
+from vlnlab.houses.dataset import write_houses
+from vlnlab.settings.recipe import HouseSettings
 
 SHARED = "VLNLAB_SHARED"
 
@@ -54,3 +59,32 @@ def cli(capsys):
 
     run.fails = fails
     return run
+
+
+@pytest.fixture(scope="session")
+def houses(tmp_path_factory):
+    """A data root of generated houses, with every benchmark's files."""
+    root = tmp_path_factory.mktemp("houses") / "root"
+    write_houses(root, HouseSettings(train=3, unseen=1, routes=10))
+    write_all_formats(root)
+    return root
+
+
+@pytest.fixture
+def own_houses(houses, tmp_path):
+    """A copy that a test may damage."""
+    return Path(shutil.copytree(houses, tmp_path / "données copy"))
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory, cache):
+    out = tmp_path_factory.mktemp("smoke")
+    main(["run", "smoke", f"out={out}"])
+    return out
+
+
+@pytest.fixture(autouse=True)
+def fresh_log_handlers():
+    """A command binds its log to the standard error of the test that ran it."""
+    yield
+    logging.getLogger("vlnlab").handlers.clear()

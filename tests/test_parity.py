@@ -106,25 +106,17 @@ def test_predict_gives_the_authors_trajectories_and_scores(case, cli, tmp_path):
 @torch.no_grad()
 def test_logits(case):
     backbone, simulator, split = case.load()
-    run = rollout(
-        backbone, simulator, split.episodes, greedy, Want(policy=True, grounding=bool(case.objects))
-    )
+    run = rollout(backbone, simulator, split.episodes, greedy, Want(policy=True, grounding=bool(case.objects)))
     policy, names = run.readout.policy, split.atlas.viewpoints
     assert len(policy) == sum(len(episode["logits"]) for episode in case.expected["episodes"].values())
     for row, (episode, step) in enumerate(zip(run.states.episode.tolist(), run.states.step.tolist())):
         options = ["stop", *(names[node] for node in policy.options[row, 1:])]
-        ours = {
-            name: float(x) for name, x, legal in zip(options, policy.scores[row], policy.legal[row]) if legal
-        }
+        ours = {name: float(x) for name, x, legal in zip(options, policy.scores[row], policy.legal[row]) if legal}
         expected = case.expected["episodes"][split.records[episode].id]["logits"][step]
         assert ours == pytest.approx(expected, abs=TOLERANCE)
     for record, row in zip(split.records, run.answers.tolist()) if case.objects else ():
-        ours = dict(
-            zip(simulator.objects.ids[run.states.node[row]], run.readout.grounding.scores[row].tolist())
-        )
-        assert ours == pytest.approx(
-            case.expected["episodes"][record.id]["object_logits"] or {}, abs=TOLERANCE
-        )
+        ours = dict(zip(simulator.objects.ids[run.states.node[row]], run.readout.grounding.scores[row].tolist()))
+        assert ours == pytest.approx(case.expected["episodes"][record.id]["object_logits"] or {}, abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("case", ["hamt_r2r", "sig_r2r", "duet_r2r"], indirect=True)
@@ -142,9 +134,7 @@ def test_teacher_loss(case):
 @torch.no_grad()
 def test_future_view_logits(case):
     backbone, simulator, split = case.load()
-    first = teacher_force(backbone, simulator, split.episodes, Want(summary=True)).readout.summary[
-        : len(split.records)
-    ]
+    first = teacher_force(backbone, simulator, split.episodes, Want(summary=True)).readout.summary[: len(split.records)]
     logits = Checkpoint.load(case.checkpoint).agent().heads["apig"](first, uniform_weights(len(first), 196))
     expected = [case.expected["episodes"][record.id].get("apig_logits") for record in split.records]
     assert sum(values is not None for values in expected) == 3

@@ -26,12 +26,8 @@ def answers_for(split: Split, episodes: Episodes, paths: Tensor) -> Answers:
     atlas, paths = split.atlas, paths.cpu()
     angles = view_angles(atlas.facings(paths, episodes.facing.cpu()).double()).tolist()
     return {
-        row: Prediction(
-            split.records[row].id, [atlas.viewpoints[node] for node in path[:length]], faced[:length]
-        )
-        for row, path, length, faced in zip(
-            episodes.index.tolist(), paths.tolist(), count(paths).tolist(), angles
-        )
+        row: Prediction(split.records[row].id, [atlas.viewpoints[node] for node in path[:length]], faced[:length])
+        for row, path, length, faced in zip(episodes.index.tolist(), paths.tolist(), count(paths).tolist(), angles)
     }
 
 
@@ -46,9 +42,7 @@ def predict_batch(
         grounding, node = run.readout.grounding[run.answers], run.states.node[run.answers]
         column = grounding.logits.argmax(1)
         directions = pick(objects.gather(node).directions, column).tolist()
-        for answer, place, row, direction in zip(
-            answers.values(), node.tolist(), column.tolist(), directions
-        ):
+        for answer, place, row, direction in zip(answers.values(), node.tolist(), column.tolist(), directions):
             if objects.ids[place]:
                 answer.object_id, answer.direction = objects.ids[place][row], tuple(direction)
     return answers
@@ -57,11 +51,10 @@ def predict_batch(
 def predict_split(
     backbone: Backbone, simulator: Simulator, split: Split, batch_size: int, choose: Chooser = greedy
 ) -> Answers:
-    device, answers = simulator.atlas.neighbours.device, {}
+    device = simulator.atlas.neighbours.device
+    answers: Answers = {}
     backbone.eval()
-    for batch in tqdm(
-        evaluation_batches(split.episodes, batch_size), desc=split.file.name, unit="batch", delay=2
-    ):
+    for batch in tqdm(evaluation_batches(split.episodes, batch_size), desc=split.file.name, unit="batch", delay=2):
         answers |= predict_batch(backbone, simulator, split, batch.to(device), choose)
     return answers
 

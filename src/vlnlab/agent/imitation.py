@@ -54,9 +54,5 @@ def future_view_loss(head: SemanticHead, atlas: Atlas, tokens: TokenTable, trace
     patches = head.patches or 1
     weights = draw_weights("sample", len(node), patches) if sampled else uniform_weights(len(node), patches)
     weights = weights.to(node.device)
-    target = (
-        one_hot(view.weighted(weights).argmax(1), tokens.vocabulary).to(torch.float32)
-        if sampled
-        else view.mean
-    )
+    target = one_hot(view.weighted(weights).argmax(1), tokens.vocabulary).to(torch.float32) if sampled else view.mean
     return head.loss(trace.readout.summary[moving], weights, target)[0].sum()

@@ -84,9 +84,7 @@ def rollout(
         state = simulator.step(state[going], target[going])
         kept = backbone.remember(pano[going], take_sight(sight, going))
         memory = kept if memory is None else torch.cat([memory, kept])
-        memory_rows[state.episode, step] = torch.arange(
-            len(memory) - len(kept), len(memory), device=kept.device
-        )
+        memory_rows[state.episode, step] = torch.arange(len(memory) - len(kept), len(memory), device=kept.device)
     else:
         with torch.no_grad():
             pano, at = simulator.observe(state, backbone.training), simulator.situation(state, memory_rows)
@@ -99,9 +97,7 @@ def rollout(
     finals = SimState.cat(ended)
     finals = finals[finals.episode.argsort()]
     paths = compact(simulator.walk(finals, (flat.node if backbone.walk_back else moved_to)[answers]))
-    return Rollout(
-        episodes, flat, outputs, torch.cat(choices), moved_to, paths, answers, cut_short, final_state
-    )
+    return Rollout(episodes, flat, outputs, torch.cat(choices), moved_to, paths, answers, cut_short, final_state)
 
 
 def _best_stops(states: SimState, policy: Policy, rows: Tensor) -> Tensor:

@@ -26,9 +26,7 @@ def _verb(group: Any, name: str, summary: str, function: str | None = None) -> a
 
 
 def _group(verbs: Any, name: str, summary: str) -> Any:
-    return verbs.add_parser(name, help=summary, description=summary).add_subparsers(
-        required=True, metavar="COMMAND"
-    )
+    return verbs.add_parser(name, help=summary, description=summary).add_subparsers(required=True, metavar="COMMAND")
 
 
 def _recipe_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,15 +38,11 @@ def _split_arguments(parser: argparse.ArgumentParser, dataset_required: bool = T
     parser.add_argument("--dataset", required=dataset_required, metavar="NAME", help=_DATASETS)
     parser.add_argument("--annotations", type=Path, required=True, metavar="FILE")
     parser.add_argument("--connectivity", type=Path, required=True, metavar="DIR")
-    parser.add_argument(
-        "--boxes", type=Path, metavar="FILE", help="REVERIE's; default: beside the annotations"
-    )
+    parser.add_argument("--boxes", type=Path, metavar="FILE", help="REVERIE's; default: beside the annotations")
 
 
 def _add_running(verbs: Any) -> None:
-    run = _verb(
-        verbs, "run", "build missing stores, pretrain, fine-tune and evaluate; run it again to resume"
-    )
+    run = _verb(verbs, "run", "build missing stores, pretrain, fine-tune and evaluate; run it again to resume")
     _recipe_arguments(run)
     run.add_argument("--json", action="store_true")
 
@@ -69,7 +63,7 @@ def _add_running(verbs: Any) -> None:
     predict.add_argument("--batch-size", type=_positive, metavar="N")
 
     bench = _verb(verbs, "bench", "time a workload on random weights and features")
-    bench.add_argument("workload", help="startup, or {eval,finetune,pretrain}-{hamt,sig,duet}")
+    bench.add_argument("workload", help="eval-{hamt,duet}, finetune-{hamt,sig,duet}, pretrain-{sig,duet} or startup")
     bench.add_argument("--data", type=Path, required=True, metavar="DIR", help="a data root with R2R")
     bench.add_argument("--size", choices=["paper", "small"], default="paper")
     bench.add_argument("--threads", type=_positive, metavar="N")
@@ -80,9 +74,7 @@ def _add_scoring(verbs: Any) -> None:
     score = _verb(verbs, "score", "score any agent's predictions")
     score.add_argument("predictions", type=Path)
     _split_arguments(score)
-    score.add_argument(
-        "--partial", action="store_true", help="score the episodes present, though some are missing"
-    )
+    score.add_argument("--partial", action="store_true", help="score the episodes present, though some are missing")
     score.add_argument("--json", action="store_true")
 
     baseline = _verb(verbs, "baseline", "write the predictions of an agent that has no model")
@@ -105,13 +97,9 @@ def _add_importing(verbs: Any) -> None:
         "import_checkpoint",
     )
     checkpoint.add_argument("file", type=Path)
-    checkpoint.add_argument(
-        "--recipe", required=True, metavar="NAME", help="supplies what tensors do not show"
-    )
+    checkpoint.add_argument("--recipe", required=True, metavar="NAME", help="supplies what tensors do not show")
     checkpoint.add_argument("--out", type=Path, required=True, metavar="CKPT")
-    checkpoint.add_argument(
-        "--heads", type=_positive, metavar="N", help="attention heads; default: the recipe's"
-    )
+    checkpoint.add_argument("--heads", type=_positive, metavar="N", help="attention heads; default: the recipe's")
     checkpoint.add_argument("--max-tokens", type=_positive, metavar="N")
 
     features = _verb(
@@ -124,17 +112,11 @@ def _add_importing(verbs: Any) -> None:
     features.add_argument("--out", type=Path, required=True, metavar="STORE")
     features.add_argument("--width", type=_positive, metavar="N", help="columns beyond it are class logits")
     kinds = features.add_mutually_exclusive_group()
-    kinds.add_argument(
-        "--objects", dest="kind", action="store_const", const="objects", help="the file holds objects"
-    )
-    kinds.add_argument(
-        "--tokens", dest="kind", action="store_const", const="tokens", help="it is dvae_probs.hdf5"
-    )
+    kinds.add_argument("--objects", dest="kind", action="store_const", const="objects", help="the file holds objects")
+    kinds.add_argument("--tokens", dest="kind", action="store_const", const="tokens", help="it is dvae_probs.hdf5")
     features.add_argument("--half", action="store_true", help="round to half precision, for half the size")
     for parser in (checkpoint, features):
-        parser.add_argument(
-            "--encoder", default="unknown", metavar="NAME", help="the model that made the features"
-        )
+        parser.add_argument("--encoder", default="unknown", metavar="NAME", help="the model that made the features")
 
 
 def _add_data(verbs: Any) -> None:
@@ -143,18 +125,13 @@ def _add_data(verbs: Any) -> None:
         _verb(data, "check", "list what a recipe needs, what is missing and where to get it", "check_data")
     )
 
-    fetch = _verb(
-        data, "fetch", "download what the official repositories host; explain the rest", "fetch_data"
-    )
+    fetch = _verb(data, "fetch", "download what the official repositories host; explain the rest", "fetch_data")
     fetch.add_argument(
-        "names",
-        nargs="*",
-        metavar="NAME",
-        help="graphs, reverie, reverie-v2, or a dataset; default: graphs reverie",
+        "names", nargs="*", metavar="NAME", help="graphs, reverie, reverie-v2, or a dataset; default: graphs reverie"
     )
     fetch.add_argument("--root", type=Path, default=Path("data"), metavar="DIR", help="default: data")
     fetch.add_argument("--accept-terms", action="store_true", help="accept the Matterport3D Terms of Use")
-    fetch.add_argument("--mirror", metavar="URL", help="in place of https://raw.githubusercontent.com")
+    fetch.add_argument("--mirror", metavar="URL", help="in place of https://github.com")
 
     derive = _verb(data, "derive-r4r", "make an R4R split from an R2R one", "derive_r4r")
     derive.add_argument("file", type=Path)

@@ -19,9 +19,7 @@ log = logging.getLogger(__name__)
 def _table(rows: dict[str, dict[str, float]]) -> str:
     names = list(next(iter(rows.values())))
     cells = [["", *names]]
-    cells += [
-        [label, *(f"{row[n]:.{0 if n == 'episodes' else 2}f}" for n in names)] for label, row in rows.items()
-    ]
+    cells += [[label, *(f"{row[n]:.{0 if n == 'episodes' else 2}f}" for n in names)] for label, row in rows.items()]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join("  ".join(cell.rjust(width) for cell, width in zip(line, widths)) for line in cells)
 
@@ -49,9 +47,7 @@ def run(args: Namespace) -> None:
     if args.json and (metrics or recipe.until == "stores"):
         print(json.dumps(metrics))
     elif metrics:
-        print(
-            f"\n{_table(metrics)}\n\nScores, predictions and checkpoints are in {Path(recipe.out or '').resolve()}"
-        )
+        print(f"\n{_table(metrics)}\n\nScores, predictions and checkpoints are in {Path(recipe.out or '').resolve()}")
     elif recipe.until == "stores":
         print("The stores are ready.")
 
@@ -104,9 +100,7 @@ def import_checkpoint(args: Namespace) -> None:
     from vlnlab.settings.load import load_recipe
 
     _keep_inputs(args.out, args.file)
-    import_checkpoint(args.file, load_recipe(args.recipe), args.heads, args.max_tokens, args.encoder).save(
-        args.out
-    )
+    import_checkpoint(args.file, load_recipe(args.recipe), args.heads, args.max_tokens, args.encoder).save(args.out)
     log.info("wrote %s", args.out)
 
 
@@ -126,25 +120,20 @@ def check_data(args: Namespace) -> None:
 
     needs = list_needs(load_recipe(args.recipe, args.overrides))
     for need in needs:
-        print(
-            f"{need.status:8}{need.what}: {need.place}"
-            + (f"\n{'':8}get it: {need.obtain}" if need.missing else "")
-        )
+        print(f"{need.status:8}{need.what}: {need.place}" + (f"\n{'':8}get it: {need.obtain}" if need.missing else ""))
     if missing := sum(need.missing for need in needs):
         raise InputError(f"{missing} of the {len(needs)} things that {args.recipe} needs are missing.")
 
 
 def fetch_data(args: Namespace) -> None:
-    from vlnlab.data.fetch import TERMS, fetch, instructions, is_hosted
+    from vlnlab.data.fetch import HOSTED, TERMS, fetch, instructions
 
     names = args.names or ["graphs", "reverie"]
-    for name in [name for name in names if not is_hosted(name)]:
+    for name in [name for name in names if name not in HOSTED]:
         print(instructions(name))
-    if hosted := [name for name in names if is_hosted(name)]:
+    if hosted := [name for name in names if name in HOSTED]:
         print(TERMS, file=sys.stderr)
-        if not (
-            args.accept_terms or (sys.stdin.isatty() and input("Accept them? [y/N] ").lower() in ("y", "yes"))
-        ):
+        if not (args.accept_terms or (sys.stdin.isatty() and input("Accept them? [y/N] ").lower() in ("y", "yes"))):
             raise InputError("Nothing was downloaded. Give --accept-terms once you have accepted the terms.")
     for name in hosted:
         print(f"{name}: {fetch(name, args.root, args.mirror)} files downloaded into {args.root}")
@@ -157,12 +146,7 @@ def derive_r4r(args: Namespace) -> None:
     _keep_inputs(args.out, args.file)
     rows = derive_r4r(args.file, args.connectivity)
     write_json(args.out, rows)
-    log.info(
-        "wrote %d paths and %d instructions to %s",
-        len(rows),
-        sum(len(r["instructions"]) for r in rows),
-        args.out,
-    )
+    log.info("wrote %d paths and %d instructions to %s", len(rows), sum(len(r["instructions"]) for r in rows), args.out)
 
 
 def bench(args: Namespace) -> None:
@@ -170,6 +154,4 @@ def bench(args: Namespace) -> None:
 
     with redirect_stdout(sys.stderr):
         result = bench(args.workload, args.data, args.size, args.threads)
-    print(
-        json.dumps(result) if args.json else "\n".join(f"{name}: {value}" for name, value in result.items())
-    )
+    print(json.dumps(result) if args.json else "\n".join(f"{name}: {value}" for name, value in result.items()))

@@ -48,9 +48,7 @@ def wrap(angle: Tensor) -> Tensor:
 def pixel_rays(view: Tensor, pixel: Tensor) -> Tensor:
     """World directions [..., 3] through (x, y) pixels [..., 2] of 640 x 480 views [...]; not normalised."""
     heading, elevation = view_angles(view).unbind(-1)
-    forward = torch.stack(
-        [heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], -1
-    )
+    forward = torch.stack([heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], -1)
     right = torch.stack([heading.cos(), -heading.sin(), torch.zeros_like(heading)], -1)
     down = torch.linalg.cross(forward, right)
     x, y = pixel[..., :1] - IMAGE_WIDTH / 2, pixel[..., 1:] - IMAGE_HEIGHT / 2

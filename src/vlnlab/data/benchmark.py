@@ -43,9 +43,7 @@ class Benchmark:
         """The episodes of one row of an annotation file."""
         texts = instructions(row)
         # HAMT's pretraining files give the view faced in place of a heading.
-        heading = (
-            row["path_viewindex"][0] % COLUMNS * VIEW_STEP if "path_viewindex" in row else row["heading"]
-        )
+        heading = row["path_viewindex"][0] % COLUMNS * VIEW_STEP if "path_viewindex" in row else row["heading"]
         for name, (text, tokens) in zip(episode_ids(row, "path_id", len(texts)), texts, strict=True):
             yield Record(name, as_id(row["scan"]), viewpoints(row["path"]), angle(heading), text, tokens)
 
@@ -60,12 +58,7 @@ class Benchmark:
         return None
 
     def score(
-        self,
-        atlas: Atlas,
-        paths: Tensor,
-        episodes: Episodes,
-        records: list[Record],
-        answers: list[Prediction],
+        self, atlas: Atlas, paths: Tensor, episodes: Episodes, records: list[Record], answers: list[Prediction]
     ) -> Scores:
         return route_scores(atlas, paths, episodes)
 

@@ -27,9 +27,7 @@ def read_boxes(path: Path) -> dict[str, list[Sighting]]:
         for key, objects in read_mapping(file).items():
             with reading(file, f"entry '{key}'"):
                 sightings[file.stem if path.is_dir() else key] = [
-                    Sighting(
-                        as_id(number), seen["name"].replace("#", " "), seen["visible_pos"], seen["bbox2d"]
-                    )
+                    Sighting(as_id(number), seen["name"].replace("#", " "), seen["visible_pos"], seen["bbox2d"])
                     for number, seen in objects.items()
                     if seen["visible_pos"]
                 ]

@@ -50,12 +50,7 @@ class CVDN(Benchmark):
         """Each row names its own goals."""
 
     def score(
-        self,
-        atlas: Atlas,
-        paths: Tensor,
-        episodes: Episodes,
-        records: list[Record],
-        answers: list[Prediction],
+        self, atlas: Atlas, paths: Tensor, episodes: Episodes, records: list[Record], answers: list[Prediction]
     ) -> Scores:
         return dialog_scores(atlas, paths, episodes)
 

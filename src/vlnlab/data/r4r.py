@@ -15,11 +15,7 @@ from vlnlab.world.dtw import SUCCESS_METRES
 
 class R4R(Benchmark):
     name = "r4r"
-    patterns = (
-        "R4R/R4R_{split}.json",
-        "R4R/annotations/R4R_{split}_enc.json",
-        "R4R/annotations/R4R_{split}.json",
-    )
+    patterns = ("R4R/R4R_{split}.json", "R4R/annotations/R4R_{split}_enc.json", "R4R/annotations/R4R_{split}.json")
     source = "derive it: vlnlab data derive-r4r R2R_FILE --connectivity DIR --out R4R_FILE"
 
 
@@ -27,9 +23,7 @@ def derive_r4r(r2r_file: Path, connectivity: Path) -> list[Row]:
     """Every ordered pair of a scan's paths in which the first ends within 3 m of the second's start."""
     split = load_split(Benchmark(), r2r_file, connectivity)
     if not split.labelled:
-        raise InputError(
-            f"{r2r_file}: its paths hold only their start, so none can be joined. Use another split."
-        )
+        raise InputError(f"{r2r_file}: its paths hold only their start, so none can be joined. Use another split.")
     atlas, by_scan = split.atlas, defaultdict(list)
     for row in read_records(r2r_file):
         by_scan[as_id(row["scan"])].append(row)

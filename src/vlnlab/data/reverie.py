@@ -72,16 +72,9 @@ class Reverie(Benchmark):
         return _VERSIONS.get(len(records), "unknown")
 
     def score(
-        self,
-        atlas: Atlas,
-        paths: Tensor,
-        episodes: Episodes,
-        records: list[Record],
-        answers: list[Prediction],
+        self, atlas: Atlas, paths: Tensor, episodes: Episodes, records: list[Record], answers: list[Prediction]
     ) -> Scores:
-        found = torch.tensor(
-            [answer.object_id == record.object_id for record, answer in zip(records, answers)]
-        )
+        found = torch.tensor([answer.object_id == record.object_id for record, answer in zip(records, answers)])
         return remote_object_scores(atlas, paths, episodes, found)
 
     def submission_row(self, record: Record, answer: Prediction) -> Row:

@@ -59,9 +59,7 @@ class Soon(Benchmark):
     def parse(self, row: Row) -> Iterator[Record]:
         boxes = {as_id(box["image_id"]): box for box in row.get("bboxes") or []}
         goals = [as_id(goal) for goal in row.get("pos_vps", boxes)]
-        detections = {
-            goal: _detection(box["pseudo_label"]) for goal, box in boxes.items() if box.get("pseudo_label")
-        }
+        detections = {goal: _detection(box["pseudo_label"]) for goal, box in boxes.items() if box.get("pseudo_label")}
         if row.get("obj_pseudo_label"):  # the pretraining flavour labels the path's end
             goals = [as_id(row["path"][-1])]
             detections = {goals[0]: _detection(row["obj_pseudo_label"])}
@@ -83,16 +81,9 @@ class Soon(Benchmark):
         """Each row names its own goals."""
 
     def score(
-        self,
-        atlas: Atlas,
-        paths: Tensor,
-        episodes: Episodes,
-        records: list[Record],
-        answers: list[Prediction],
+        self, atlas: Atlas, paths: Tensor, episodes: Episodes, records: list[Record], answers: list[Prediction]
     ) -> Scores:
-        outlines = [
-            record.outlines.get(answer.path[-1], _NOWHERE) for record, answer in zip(records, answers)
-        ]
+        outlines = [record.outlines.get(answer.path[-1], _NOWHERE) for record, answer in zip(records, answers)]
         found = points_inside(
             torch.tensor([answer.direction or _NOWHERE.centre for answer in answers], dtype=torch.float64),
             torch.tensor([outline.centre for outline in outlines], dtype=torch.float64),
@@ -123,12 +114,8 @@ class Soon(Benchmark):
             # A row's trajectories are told apart by their start, and then by their order.
             options = [record.id for record in by_name.get(name, []) if record.path[0] == path[0]]
             options = options or [record.id for record in by_name.get(name, [])] or [name]
-            heading, elevation = (
-                angle(_scalar(part[key])) * math.tau for key in ("obj_heading", "obj_elevation")
-            )
-            yield Prediction(
-                options[used[path[0]] % len(options)], path, direction=(heading, elevation - math.pi)
-            )
+            heading, elevation = (angle(_scalar(part[key])) * math.tau for key in ("obj_heading", "obj_elevation"))
+            yield Prediction(options[used[path[0]] % len(options)], path, direction=(heading, elevation - math.pi))
             used[path[0]] += 1
 
     def check_row(self, row: Row) -> None:
@@ -162,7 +149,5 @@ def _detection(label: Row) -> int | str:
 
 
 def _outline(target: Row) -> Outline:
-    centre, *corners = (
-        (angle(target[k]["heading"]), angle(target[k]["elevation"])) for k in ("center", *_CORNERS)
-    )
+    centre, *corners = ((angle(target[k]["heading"]), angle(target[k]["elevation"])) for k in ("center", *_CORNERS))
     return Outline(centre, corners)

@@ -54,9 +54,7 @@ def read_predictions(path: Path, split: Split, partial: bool = False) -> Answers
             "Give the annotations of the split that was predicted."
         )
     if unknown:
-        log.warning(
-            "%s: ignored %d ids that are not in %s, such as '%s'", path, len(unknown), split.file, unknown[0]
-        )
+        log.warning("%s: ignored %d ids that are not in %s, such as '%s'", path, len(unknown), split.file, unknown[0])
     if repeated:
         log.warning(
             "%s: %d ids were repeated, and %d of those disagreed; the last row of each counts",
@@ -106,9 +104,7 @@ def check_submission(path: Path, split: Split) -> int:
     values = read_json_values(path)
     if split.benchmark.json_lines == (len(values) == 1 and isinstance(values[0], list)):
         form = "JSON Lines, one object a line" if split.benchmark.json_lines else "one JSON list"
-        raise InputError(
-            f"{path}: the {split.benchmark.name} leaderboard reads {form}. Save it in that form."
-        )
+        raise InputError(f"{path}: the {split.benchmark.name} leaderboard reads {form}. Save it in that form.")
     for number, row in enumerate(read_records(path), 1):
         with reading(path, f"record {number}"):
             split.benchmark.check_row(row)

@@ -18,11 +18,7 @@ log = logging.getLogger(__name__)
 # The name of a vocabulary made of the training instructions' own words.
 OWN_WORDS = "words"
 # Tokenizers whose ids the authors' `_enc` files hold, with the id that those begin with.
-_STORED_IDS = {
-    "bert-base-uncased": 101,
-    "all-MiniLM-L6-v2": 101,
-    "xlm-roberta-base": 0,
-}
+_STORED_IDS = {"bert-base-uncased": 101, "all-MiniLM-L6-v2": 101, "xlm-roberta-base": 0}
 
 
 class TextCodec:
@@ -71,27 +67,17 @@ class TextCodec:
     def word_ids(self) -> Tensor:
         """The ids that MLM may put in a word's place."""
         specials = self.tokenizer.get_added_tokens_decoder()
-        usable = (
-            i for w, i in self.tokenizer.get_vocab().items() if i not in specials and "[unused" not in w
-        )
+        usable = (i for w, i in self.tokenizer.get_vocab().items() if i not in specials and "[unused" not in w)
         return torch.tensor(sorted(usable))
 
     def encode(self, records: list[Record], file: Path) -> Tensor:
         """[B, L]. Ids stored in the file are used if they are this tokenizer's; otherwise its text is."""
         first_id = _STORED_IDS.get(self.settings.tokenizer.rpartition("/")[2])
-        stored = [
-            record.tokens if record.tokens and record.tokens[0] == first_id else None for record in records
-        ]
+        stored = [record.tokens if record.tokens and record.tokens[0] == first_id else None for record in records]
         fresh = iter(self._from_text([r for r, ids in zip(records, stored) if ids is None], file))
         encoded = [ids or next(fresh) for ids in stored]
         if cut := sum(len(ids) > self.settings.max_tokens for ids in encoded):
-            log.info(
-                "%s: cut %d of %d instructions to %d tokens",
-                file,
-                cut,
-                len(encoded),
-                self.settings.max_tokens,
-            )
+            log.info("%s: cut %d of %d instructions to %d tokens", file, cut, len(encoded), self.settings.max_tokens)
         return padded([self._cut(ids) for ids in encoded])
 
     def _from_text(self, records: list[Record], file: Path) -> list[list[int]]:

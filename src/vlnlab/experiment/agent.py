@@ -1,6 +1,7 @@
 """Everything that has weights: the backbone, the tasks' heads and the critic."""
 
 import logging
+import re
 from pathlib import Path
 
 from torch import nn
@@ -17,6 +18,9 @@ from vlnlab.tasks.registry import pretraining_tasks
 
 log = logging.getLogger(__name__)
 
+# Parts that a checkpoint of another dataset or stage need not have: those for objects, and DUET's for MLM.
+_OPTIONAL = re.compile(r"\.(objects|grounding|object_image)\.|\.(local|coarse)\.layers\.\d+\.text\.")
+
 
 class Agent(nn.Module):
     def __init__(self, recipe: Recipe, stage: str) -> None:
@@ -24,9 +28,7 @@ class Agent(nn.Module):
         self.backbone = build_backbone(recipe.backbone, stage_model(recipe, stage))
         tasks = pretraining_tasks(recipe)
         self.heads = nn.ModuleDict({name: task.head() for name, task in tasks.items() if stage == "pretrain"})
-        self.critic = (
-            Critic(recipe.model.width) if stage == "finetune" and recipe.finetune.algorithm == "a2c" else None
-        )
+        self.critic = Critic(recipe.model.width) if stage == "finetune" and recipe.finetune.algorithm == "a2c" else None
         # Kept even without its loss, so that a fine-tuned agent can still imagine its next view.
         if stage == "finetune" and ("apig" in tasks or recipe.finetune.apig_weight):
             self.heads["apig"] = SemanticHead("apig", recipe)
@@ -34,8 +36,8 @@ class Agent(nn.Module):
     def codebooks(self) -> dict[str, Codebook]:
         return {name: head.codebook for name, head in self.heads.items() if isinstance(head, SemanticHead)}
 
-    def adopt(self, weights: Weights, source: Path | str, required: str) -> None:
-        """Takes the weights that this agent has a place for. It must get all that start with `required`."""
+    def adopt(self, weights: Weights, source: Path | str, text_only: bool = False) -> None:
+        """Takes another agent's weights, whose backbone must match this one's; or a language model's."""
         own = self.state_dict()
         for name, value in weights.items():
             if name in own and own[name].shape != value.shape:
@@ -44,18 +46,20 @@ class Agent(nn.Module):
                     f"{tuple(own[name].shape)}. Give the recipe the sizes of this file."
                 )
         fresh = [name for name in own if name not in weights]
-        if lacking := [name for name in fresh if name.startswith(required)]:
+        required = "backbone.text.base." if text_only else "backbone."
+        if lacking := [name for name in fresh if name.startswith(required) and not _OPTIONAL.search(name)]:
             raise InputError(
                 f"{source}: lacks {len(lacking)} weights that the recipe needs, such as '{lacking[0]}'. "
-                "Give the recipe the backbone and the sizes of this file."
+                "Give the recipe the sizes of this file."
+            )
+        unused = [name for name in weights if name not in own and name.startswith("backbone.")]
+        if not text_only and (spare := [name for name in unused if not _OPTIONAL.search(name)]):
+            raise InputError(
+                f"{source}: has {len(spare)} weights that the recipe has no place for, such as '{spare[0]}'. "
+                "Give the recipe the sizes of this file."
             )
         self.load_state_dict(weights, strict=False)
-        parts = sorted(
-            {".".join(name.split(".")[: 3 if name.startswith("backbone.text") else 2]) for name in fresh}
-        )
+        parts = sorted({".".join(name.split(".")[: 3 if name.startswith("backbone.text") else 2]) for name in fresh})
         log.info(
-            "took %d tensors from %s; starting afresh: %s",
-            len(own) - len(fresh),
-            source,
-            ", ".join(parts) or "nothing",
+            "took %d tensors from %s; starting afresh: %s", len(own) - len(fresh), source, ", ".join(parts) or "nothing"
         )

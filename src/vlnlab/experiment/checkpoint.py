@@ -49,7 +49,8 @@ class Checkpoint:
             raise InputError(f"{path}: not a vlnlab checkpoint. Convert it with `vlnlab checkpoint import`.")
         if (version := contents.pop(_VERSION_KEY)) > FORMAT_VERSION:
             raise InputError(f"{path}: checkpoint format {version} needs a newer vlnlab.")
-        return cls(**contents | {"recipe": build(Recipe, [(str(path), contents["recipe"])]), "path": path})
+        contents["recipe"] = build(Recipe, [(str(path), contents["recipe"])])
+        return cls(**contents, path=path)
 
     def agent(self) -> Agent:
         agent = Agent(self.recipe, self.stage)

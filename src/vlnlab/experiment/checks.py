@@ -20,13 +20,9 @@ def check_inputs(inputs: Inputs) -> None:
     recipe = inputs.recipe
     tasks, sources = pretraining_tasks(recipe), recipe.data.train.values()
     if recipe.pretrain.steps and not (tasks and any(source.pretrain for source in sources)):
-        raise InputError(
-            "Pretraining has no task or no data. Set pretrain.tasks and data.train, or pretrain.steps=0."
-        )
+        raise InputError("Pretraining has no task or no data. Set pretrain.tasks and data.train, or pretrain.steps=0.")
     if recipe.finetune.steps and not any(source.weight for source in sources):
-        raise InputError(
-            "Fine-tuning has no data. Give a source in data.train a weight, or set finetune.steps=0."
-        )
+        raise InputError("Fine-tuning has no data. Give a source in data.train a weight, or set finetune.steps=0.")
     for name, task in tasks.items():
         for need in task.needs:
             if getattr(recipe.model, need) is None:
@@ -38,9 +34,7 @@ def check_inputs(inputs: Inputs) -> None:
 
     names = score_names(inputs.evaluation[recipe.data.select])
     for name in set(recipe.data.monitor) - set(names):
-        raise InputError(
-            f"data.monitor: {recipe.data.dataset} has no score '{name}'. {suggestion(name, names)}"
-        )
+        raise InputError(f"data.monitor: {recipe.data.dataset} has no score '{name}'. {suggestion(name, names)}")
 
 
 def score_names(split: Split) -> list[str]:

@@ -20,13 +20,7 @@ FORMAT_VERSION = 1
 # These may change between a run's start and its resumption.
 _FREE = (
     *("out", "until", "wandb.", "data.root", "data.cache", "data.evaluate"),
-    *(
-        "trainer.accelerator",
-        "trainer.threads",
-        "trainer.workers",
-        "trainer.eval_batch_size",
-        "trainer.log_every",
-    ),
+    *("trainer.accelerator", "trainer.threads", "trainer.workers", "trainer.eval_batch_size", "trainer.log_every"),
 )
 
 
@@ -53,9 +47,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            raise InputError(
-                f"{self.path}: another process is running here. Wait, or set another out=."
-            ) from None
+            raise InputError(f"{self.path}: another process is running here. Wait, or set another out=.") from None
         try:
             record = _describe(inputs)
             if self.last.exists() or self.best.exists():
@@ -105,11 +97,7 @@ def _describe(inputs: Inputs) -> dict[str, Any]:
     }
     for kind, store in inputs.stores.items():
         described = store.description
-        data[kind] = {
-            "file": str(store.path),
-            "encoder": described.encoder,
-            "digest": digest(asdict(described)),
-        }
+        data[kind] = {"file": str(store.path), "encoder": described.encoder, "digest": digest(asdict(described))}
     libraries = {name: version(name) for name in ("torch", "pytorch-lightning", "transformers", "numpy")}
     versions = {"vlnlab": __version__, "python": platform.python_version(), **libraries}
     return {"format_version": FORMAT_VERSION, "versions": versions, "data": data}

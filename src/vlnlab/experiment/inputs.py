@@ -106,9 +106,7 @@ def open_inputs(recipe: Recipe) -> Inputs:
     _adopt_store_sizes(recipe, stores)
 
     text = recipe.model.text
-    codec = TextCodec(
-        text, init.tokenizer if init and init.recipe.model.text.tokenizer == text.tokenizer else None
-    )
+    codec = TextCodec(text, init.tokenizer if init and init.recipe.model.text.tokenizer == text.tokenizer else None)
     if text.tokenizer == OWN_WORDS and codec.saved is None:
         codec = TextCodec.of_words(text, [record for split in training.values() for record in split.records])
     if text.init:
@@ -131,9 +129,7 @@ def _read_splits(recipe: Recipe, where: Locator) -> tuple[dict[str, Split], dict
             )
         held = set(random.Random(0).sample(scans, data.holdout_scans))
         evaluation[HOLDOUT] = (kind, file, [record for record in records if record.scan in held])
-        training = {
-            name: (k, f, [r for r in rs if r.scan not in held]) for name, (k, f, rs) in training.items()
-        }
+        training = {name: (k, f, [r for r in rs if r.scan not in held]) for name, (k, f, rs) in training.items()}
 
     everything = [*training.values(), *evaluation.values()]
     atlas = Atlas.load(where.connectivity, (record.scan for *_, records in everything for record in records))
@@ -149,15 +145,11 @@ def _read_splits(recipe: Recipe, where: Locator) -> tuple[dict[str, Split], dict
 def _read(where: Locator, source: Source) -> _Read:
     kind, file = where.annotations(source)
     if not file.is_file():
-        raise InputError(
-            f"{file}: no such file. `vlnlab data check` lists what a recipe needs and where to get it."
-        )
+        raise InputError(f"{file}: no such file. `vlnlab data check` lists what a recipe needs and where to get it.")
     records = kind.read(file)
     kind.label(records, file, where.boxes)
     if languages := tuple(where.data.languages):
-        kept = [
-            record for record in records if record.language is None or record.language.startswith(languages)
-        ]
+        kept = [record for record in records if record.language is None or record.language.startswith(languages)]
         if not kept:
             raise InputError(f"{file}: has no instruction in {', '.join(languages)}. Change data.languages.")
         log.info("%s: kept %d of %d instructions, in %s", file, len(kept), len(records), ", ".join(languages))

@@ -26,9 +26,7 @@ class Locator:
         elif data.houses.train:
             self.root = self.cache / f"houses-{digest(describe_houses(data.houses))}"
         else:
-            raise InputError(
-                "This recipe needs data. Add data.root=FOLDER; `vlnlab data check` lists its contents."
-            )
+            raise InputError("This recipe needs data. Add data.root=FOLDER; `vlnlab data check` lists its contents.")
 
     def generate_houses(self) -> None:
         if not self.data.houses.train:
@@ -61,9 +59,7 @@ class Locator:
     def annotations(self, source: Source) -> tuple[Benchmark, Path]:
         """A source's benchmark and file. If the file is absent, the first place where it could be."""
         found = benchmark(source.dataset or self.data.dataset)
-        named = source.file or (
-            self.data.files.get(source.split) if found.name == self.data.dataset else None
-        )
+        named = source.file or (self.data.files.get(source.split) if found.name == self.data.dataset else None)
         places = [named] if named else [pattern.format(split=source.split) for pattern in found.patterns]
         return found, _first_existing([self.under_root(place) for place in places])
 

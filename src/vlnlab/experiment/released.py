@@ -21,11 +21,7 @@ _XLM_ROBERTA_WORDS = 250002
 
 
 def import_checkpoint(
-    path: Path,
-    recipe: Recipe,
-    heads: int | None = None,
-    max_tokens: int | None = None,
-    encoder: str = UNKNOWN_ENCODER,
+    path: Path, recipe: Recipe, heads: int | None = None, max_tokens: int | None = None, encoder: str = UNKNOWN_ENCODER
 ) -> Checkpoint:
     """The result runs as it was trained, its faults included."""
     stage, foreign = _read(path, recipe)
@@ -45,9 +41,7 @@ def import_checkpoint(
     own, faults = Agent(recipe, stage).state_dict(), []
     unused = {r"^state2value": "this recipe has no critic", **REDUNDANT}
     for name in sorted(weights.keys() - own.keys()):
-        if reason := next(
-            (why for pattern, why in unused.items() if re.search(pattern, origins[name])), None
-        ):
+        if reason := next((why for pattern, why in unused.items() if re.search(pattern, origins[name])), None):
             log.info("dropped %s: %s", origins[name], reason)
         else:
             faults.append(f"has the unknown key {origins[name]}")
@@ -72,13 +66,9 @@ def _read(path: Path, recipe: Recipe) -> tuple[str, Weights]:
     weights = strip_prefixes({key: value for key, value in contents.items() if isinstance(value, Tensor)})
     found = released_backbone(weights)
     if found is None:
-        raise InputError(
-            f"{path}: holds neither HAMT's nor DUET's weights. Give a model_step or best_val file."
-        )
+        raise InputError(f"{path}: holds neither HAMT's nor DUET's weights. Give a model_step or best_val file.")
     if found != recipe.backbone:
-        raise InputError(
-            f"{path}: holds {found}, but the recipe is for {recipe.backbone}. Choose a {found} recipe."
-        )
+        raise InputError(f"{path}: holds {found}, but the recipe is for {recipe.backbone}. Choose a {found} recipe.")
     return stage, weights
 
 
@@ -92,9 +82,7 @@ def _inputs(weights: Weights, *names: str) -> int | None:
     return next((weights[key].shape[1] for key in keys if key in weights), None)
 
 
-def _fit_trunk(
-    recipe: Recipe, weights: Weights, stage: str, heads: int | None, max_tokens: int | None
-) -> None:
+def _fit_trunk(recipe: Recipe, weights: Weights, stage: str, heads: int | None, max_tokens: int | None) -> None:
     model, text = recipe.model, recipe.model.text
 
     def has(part: str) -> bool:
@@ -113,9 +101,7 @@ def _fit_trunk(
     model.feedforward = len(weights["backbone.text.base.layers.0.feedforward.expand.weight"])
     model.fusion_layers = _depth(weights, r"(?:local\.)?layers")
     model.panorama_layers = _depth(weights, r"(?:history\.panorama|panorama\.layers)")
-    model.step_table = len(
-        weights["backbone.history.steps.weight" if has(".history.") else "backbone.steps.weight"]
-    )
+    model.step_table = len(weights["backbone.history.steps.weight" if has(".history.") else "backbone.steps.weight"])
     model.view_width = _inputs(weights, "observation.image", "panorama.image")
     grounds = has("backbone.grounding.")
     model.object_width = (
@@ -140,9 +126,7 @@ def _fit_heads(recipe: Recipe, weights: Weights, stage: str) -> None:
     # These two tasks use the backbone's own heads.
     kept = found | {"sap", "og"} if stage == "pretrain" else set()
     recipe.pretrain.tasks = {
-        name: recipe.pretrain.tasks.get(name, 1)
-        for name in kept
-        if name in found or name in recipe.pretrain.tasks
+        name: recipe.pretrain.tasks.get(name, 1) for name in kept if name in found or name in recipe.pretrain.tasks
     }
     recipe.pretrain.steps = max(recipe.pretrain.steps, 1)
     recipe.finetune.apig_weight = (recipe.finetune.apig_weight or 1.0) if "apig" in found else 0.0
@@ -152,9 +136,7 @@ def _fit_heads(recipe: Recipe, weights: Weights, stage: str) -> None:
         encoder = weights.get(f"heads.{task}.weights.hidden.weight")
         model.visual_tokens = max(size, _DVAE_TOKENS)
         model.patches = (model.patches or _DVAE_PATCHES) if encoder is None else encoder.shape[1]
-        semantics.modes[task] = (
-            "mean" if encoder is None else "weighted" if semantics.mode == "weighted" else "block"
-        )
+        semantics.modes[task] = "mean" if encoder is None else "weighted" if semantics.mode == "weighted" else "block"
         if size < _DVAE_TOKENS:
             semantics.selection[task], semantics.size = "static", size
         elif semantics.selection[task] == "static":

@@ -53,9 +53,7 @@ def _from_text(where: Locator, kind: str, encoder: str) -> tuple[str, Builder]:
         return digest(encoder, *captions.caption_files(folder)), build
     boxes = where.reverie_boxes()
     if kind == "objects":
-        return digest(encoder, *box_files(boxes)), partial(
-            captions.build_name_objects, boxes, encoder=encoder
-        )
+        return digest(encoder, *box_files(boxes)), partial(captions.build_name_objects, boxes, encoder=encoder)
     return digest(*captions.caption_files(folder), *box_files(boxes)), partial(
         captions.build_word_tokens, folder, boxes
     )

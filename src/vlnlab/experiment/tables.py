@@ -31,21 +31,19 @@ class Tables:
             keys = [keys[node] for node in _fixed_shuffle(len(keys)).tolist()]
         if objects is not None and not any(objects.holds(atlas.keys)):
             raise InputError(
-                f"{objects.path}: has no entry for any of these scans, such as '{atlas.keys[0]}'. Give the store of their objects."
+                f"{objects.path}: has no viewpoint such as '{atlas.keys[0]}'. Give the store for these scans."
             )
         return cls(
             atlas,
             ViewTable(views, keys, blank=blank),
-            objects and ObjectTable(objects, atlas.keys, blank),
+            ObjectTable(objects, atlas.keys, blank) if objects else None,
             control,
         )
 
     def simulator(self, backbone: Backbone) -> Simulator:
         return Simulator(self.atlas, self.views, self.objects, backbone.settings.navigation, backbone.mapped)
 
-    def ready(
-        self, split: Split, model: ModelSettings, tokenizer: str | None, training: bool = False
-    ) -> Split:
+    def ready(self, split: Split, model: ModelSettings, tokenizer: str | None, training: bool = False) -> Split:
         """The split with its tokens and, for training, its target objects."""
         tokens = TextCodec(model.text, tokenizer).encode(split.records, split.file)
         for row in (tokens >= (model.text.vocabulary or 0)).any(1).nonzero()[:1, 0].tolist():

@@ -19,8 +19,6 @@ def describe_objects(objects: list[Sighting], encoded: dict[str, np.ndarray]) ->
     directions[:, 0] %= math.tau
     boxes = torch.cat([corner, corner + size], 1) / torch.tensor([IMAGE_WIDTH, IMAGE_HEIGHT] * 2)
     ids = [seen.object_id for seen in objects]
-    arrays = (
-        object_arrays(ids, encoded["features"], directions.numpy(), boxes.numpy(), views.numpy()) | encoded
-    )
+    arrays = object_arrays(ids, encoded["features"], directions.numpy(), boxes.numpy(), views.numpy()) | encoded
     order = size.prod(1).argsort(descending=True, stable=True).numpy()
     return {name: values[order] for name, values in arrays.items()}

@@ -24,9 +24,7 @@ VOCABULARY = 1024
 _ROWS = ("down", "middle", "top")
 _HEADINGS = 8
 _OTHER = 0  # the token of a view that has no word in the vocabulary
-_FILLER = frozenset(
-    "a an and are at by for from has in into is it its next of on that the there this to with".split(" ")
-)
+_FILLER = re.compile("a|an|and|are|at|by|for|from|has|in|into|is|it|its|next|of|on|that|the|there|this|to|with")
 
 
 def caption_files(folder: Path) -> list[Path]:
@@ -72,9 +70,7 @@ def build_caption_views(folder: Path, out: Path, encoder: str = SENTENCE_ENCODER
     captions = read_captions(folder)
     row = {text: i for i, text in enumerate(sorted({text for texts in captions.values() for text in texts}))}
     embedded = embed_sentences(list(row), encoder)
-    entries = (
-        (key, {"features": embedded[[row[text] for text in texts]]}) for key, texts in captions.items()
-    )
+    entries = ((key, {"features": embedded[[row[text] for text in texts]]}) for key, texts in captions.items())
     made = {"input": "captions", "pooling": "mean, unit length"}
     return write_store(out, Description("views", f"captions:{encoder}", made), entries)
 
@@ -97,7 +93,7 @@ def build_word_tokens(folder: Path, boxes: Path, out: Path) -> Store:
     """A patch's token is the object whose box covers it; elsewhere it is any word of the view's caption."""
     captions, sightings = read_captions(folder), read_boxes(boxes)
     distinct = {text for texts in captions.values() for text in texts}
-    words = {text: [w for w in re.findall(r"[a-z]+", text.lower()) if w not in _FILLER] for text in distinct}
+    words = {text: [w for w in re.findall(r"[a-z]+", text.lower()) if not _FILLER.fullmatch(w)] for text in distinct}
     counts = Counter(word for texts in captions.values() for text in texts for word in words[text])
     counts.update(seen.name for objects in sightings.values() for seen in objects for _ in seen.views)
     vocabulary = ["<other>", *(word for word, _ in counts.most_common(VOCABULARY - 1))]

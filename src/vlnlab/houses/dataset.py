@@ -53,18 +53,14 @@ def write_houses(root: Path, settings: HouseSettings) -> None:
             write_graph(graph_file(scratch / "connectivity", scan), house.graph, CAMERA_HEIGHT)
         for split, rows in routes.items():
             write_json(scratch / "R2R" / f"R2R_{split}.json", [_r2r_row(row, split) for row in rows])
-            write_json(
-                scratch / "REVERIE" / f"REVERIE_{split}.json", [_reverie_row(row, split) for row in rows]
-            )
+            write_json(scratch / "REVERIE" / f"REVERIE_{split}.json", [_reverie_row(row, split) for row in rows])
         _write_perception(scratch, houses)
         write_json(scratch / MARKER, describe_houses(settings), indent=2)
 
 
 def _r2r_row(row: dict[str, Any], split: str) -> dict[str, Any]:
     kept = {key: row[key] for key in ("scan", "path_id", "heading", "instructions")}
-    return kept | (
-        {"path": row["path"][:1]} if split == "test" else {"path": row["path"], "distance": row["distance"]}
-    )
+    return kept | ({"path": row["path"][:1]} if split == "test" else {"path": row["path"], "distance": row["distance"]})
 
 
 def _reverie_row(row: dict[str, Any], split: str) -> dict[str, Any]:
@@ -87,9 +83,7 @@ def _write_perception(root: Path, houses: dict[str, House]) -> None:
             key = f"{scan}_{viewpoint}"
             tokens[key], seen[key] = shown[node].short(), sightings(house, node, pieces[node].numpy())
             if seen[key]:
-                objects.append(
-                    (key, describe_objects(seen[key], encode(looks[[int(s.object_id) for s in seen[key]]])))
-                )
+                objects.append((key, describe_objects(seen[key], encode(looks[[int(s.object_id) for s in seen[key]]]))))
 
     def patches() -> Iterator[tuple[str, PatchTokens]]:
         for key, codes in tokens.items():

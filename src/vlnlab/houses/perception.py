@@ -44,9 +44,7 @@ def look_around(house: House) -> tuple[Tensor, Tensor]:
 
     enter, leave = torch.tensor(0.0), torch.tensor(torch.inf)  # [N, rays, boxes]
     for axis in range(3):
-        low, high = (
-            (boxes[:, side, axis] - eyes[:, None, None, axis]) / rays[:, None, axis] for side in (0, 1)
-        )
+        low, high = ((boxes[:, side, axis] - eyes[:, None, None, axis]) / rays[:, None, axis] for side in (0, 1))
         enter, leave = enter.maximum(low.minimum(high)), leave.minimum(low.maximum(high))
     reach, box = enter.masked_fill_(enter > leave, torch.inf).min(2)
 

@@ -58,8 +58,7 @@ def draw_house(random: np.random.Generator) -> House:
     lines = np.pad(random.uniform(5.0, 6.5, (2, GRID)).cumsum(1), ((0, 0), (1, 0)))
     rooms = [str(name) for name in random.choice(ROOMS, GRID * GRID, replace=False)]
     cells = [
-        np.array([lines[[0, 1], [x, y]], lines[[0, 1], [x + 1, y + 1]]])
-        for x, y in product(range(GRID), repeat=2)
+        np.array([lines[[0, 1], [x, y]], lines[[0, 1], [x + 1, y + 1]]]) for x, y in product(range(GRID), repeat=2)
     ]
     points = [cell.mean(0) + random.uniform(-0.3, 0.3, 2) for cell in cells]
     edges: list[tuple[int, int]] = []
@@ -86,9 +85,7 @@ def draw_house(random: np.random.Generator) -> House:
 
     pieces = []
     for centre, (cell, room) in enumerate(zip(cells, rooms)):
-        for corner, name in zip(
-            random.permutation(4), random.choice(FURNITURE[room], _PIECES, replace=False)
-        ):
+        for corner, name in zip(random.permutation(4), random.choice(FURNITURE[room], _PIECES, replace=False)):
             sides = np.array([corner // 2, corner % 2])
             near = cell[sides, [0, 1]] + 0.1 * (1 - 2 * sides)
             far = near + random.uniform(0.8, 1.1, 2) * (1 - 2 * sides)

@@ -12,13 +12,7 @@ from vlnlab.houses.plan import GRID, House
 from vlnlab.world.atlas import Atlas
 
 _MOST_DOORS = 3
-_ENTER = (
-    "walk into the {}",
-    "go to the {}",
-    "enter the {}",
-    "head for the {}",
-    "go through the door to the {}",
-)
+_ENTER = ("walk into the {}", "go to the {}", "enter the {}", "head for the {}", "go through the door to the {}")
 _JOIN = (", then ", " and ", ". Next, ", ". After that, ")
 _STOP = ("Stop by the {}.", "Wait next to the {}.", "Stand beside the {}.", "Finish at the {}.")
 _ERRAND = ("Clean the {}.", "Check on the {}.", "Find the {}.", "Dust the {}.")
@@ -34,10 +28,7 @@ def draw_routes(
     pairs = torch.cartesian_prod(starts, torch.arange(len(house.pieces)))
     pairs = pairs[random.permutation(len(pairs))]
     goals = torch.tensor([piece.node for piece in house.pieces])[pairs[:, 1]]
-    paths, lengths = (
-        atlas.shortest_paths(pairs[:, 0], goals).tolist(),
-        atlas.distance(pairs[:, 0], goals).tolist(),
-    )
+    paths, lengths = (atlas.shortest_paths(pairs[:, 0], goals).tolist(), atlas.distance(pairs[:, 0], goals).tolist())
 
     def say(options: tuple[str, ...], thing: str = "") -> str:
         return options[random.integers(len(options))].format(thing)

@@ -110,7 +110,5 @@ def scenario_scores(atlas: Atlas, paths: Tensor, episodes: Episodes, found: Tens
 
 def summarise(totals: dict[str, Tensor], episodes: int) -> dict[str, float]:
     """Sums over episodes to the reported means, with rates in percent."""
-    means = {
-        name: float(total) / episodes * (1 if name in IN_METRES else 100) for name, total in totals.items()
-    }
+    means = {name: float(total) / episodes * (1 if name in IN_METRES else 100) for name, total in totals.items()}
     return {"episodes": episodes, **means}

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from vlnlab.core.rows import Rows, true_rows
-from vlnlab.models.packing import Layout
+from vlnlab.models.packing import Stream
 from vlnlab.models.text import TextCode, TextEncoder
 from vlnlab.settings.model import ModelSettings
 from vlnlab.world.types import Panorama, Situation
 
 # Encoded panoramas: packed tokens, and their layout [S, K + 36 + O].
-Sight = tuple[Tensor, Layout] | None
+Sight = Stream | None
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,7 @@ class Backbone(nn.Module):
         past = true_rows(is_past[:-1])
         memory = self.remember(pano[past], take_sight(sight, past)) if len(past) else None
         at = at.but(memory_rows=(is_past.cumsum(0) - 1)[at.memory_rows].masked_fill(at.memory_rows < 0, -1))
-        return self.fuse(
-            self.encode_text(tokens), memory, pano[current], take_sight(sight, current), at, want
-        )
+        return self.fuse(self.encode_text(tokens), memory, pano[current], take_sight(sight, current), at, want)
 
 
 def take_sight(sight: Sight, rows: Tensor) -> Sight:

@@ -5,16 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from vlnlab.models.backbone import Backbone, Policy, Readout, Sight, Want
-from vlnlab.models.duet_inputs import (
-    NOWHERE,
-    PanoramaEncoder,
-    last_visits,
-    node_features,
-    node_positions,
-    slots_of,
-)
-from vlnlab.models.layers import CrossLayer, Head, Projection, Shape, table
-from vlnlab.models.packing import Layout
+from vlnlab.models.duet_inputs import NOWHERE, PanoramaEncoder, last_visits, node_features, node_positions, slots_of
+from vlnlab.models.layers import CrossStack, Head, Projection, table
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.models.reading import (
     neighbour_policy,
     object_policy,
@@ -27,8 +20,6 @@ from vlnlab.models.text import TextCode, TextReader
 from vlnlab.settings.model import ModelSettings
 from vlnlab.world.types import MapView, Panorama, Situation
 
-Stream = tuple[Tensor, Layout]
-
 
 class Branch(nn.Module):
     """One scale: a table of STOP and then its tokens, each with a position."""
@@ -36,9 +27,7 @@ class Branch(nn.Module):
     def __init__(self, model: ModelSettings, position_width: int) -> None:
         super().__init__()
         self.position = Projection(position_width, model.width)
-        self.layers = nn.ModuleList(
-            CrossLayer(Shape.of(model), model.duet.words) for _ in range(model.fusion_layers)
-        )
+        self.layers = CrossStack(model, model.duet.words)
         self.action = Head(model.width, 1)
 
     def place(self, stop: Tensor, tokens: Tensor, layout: Layout, positions: Tensor) -> Stream:
@@ -51,16 +40,16 @@ class Branch(nn.Module):
         self, text: TextCode, text_row: Tensor, stream: Stream, wanted: Tensor, bias: Tensor | None = None
     ) -> Stream:
         read_text = TextReader(text, text_row, stream[1])
-        for layer in self.layers:
+        for layer, kept in self.layers.each(wanted):
             attended = read_text(layer.cross, stream[0])
-            stream = layer.vision(attended, stream[1], wanted if layer is self.layers[-1] else None, bias)
+            stream = layer.vision(attended, stream[1], kept, bias)
         return stream
 
     def words(self, text: Stream, stream: Stream, wanted: Tensor) -> Tensor:
         """The text attends to this branch's inputs, which stay as they are."""
-        for layer in self.layers:
+        for layer, kept in self.layers.each(wanted):
             attended = layer.cross(*text, layer.cross.key_value(stream[0]), stream[1])
-            text = layer.text(attended, text[1], wanted if layer is self.layers[-1] else None)
+            text = layer.text(attended, text[1], kept)
         return text[0]
 
 
@@ -75,9 +64,7 @@ class Duet(Backbone):
         self.local, self.coarse = Branch(model, 14), Branch(model, 7)
         self.steps = table(model.step_table, model.width, model.table_init)
         self.distance_weight = nn.Parameter(torch.zeros(())) if model.duet.distance_bias else None
-        self.balance = (
-            Head(model.width, 1, inputs=2 * model.width) if model.duet.fusion == "dynamic" else None
-        )
+        self.balance = Head(model.width, 1, inputs=2 * model.width) if model.duet.fusion == "dynamic" else None
         if model.object_width:
             self.grounding = Head(model.width, 1)
 
@@ -88,9 +75,7 @@ class Duet(Backbone):
         """[S, 1 + K, D]: the pooled panorama, then the neighbours' tokens."""
         assert sight is not None
         tokens, layout = sight
-        return torch.cat(
-            [layout.mean(tokens)[:, None], layout.read(tokens, slice(pano.neighbours.shape[1]))], 1
-        )
+        return torch.cat([layout.mean(tokens)[:, None], layout.read(tokens, slice(pano.neighbours.shape[1]))], 1)
 
     def fuse(
         self, text: TextCode, memory: Tensor | None, pano: Panorama, sight: Sight, at: Situation, want: Want
@@ -105,29 +90,23 @@ class Duet(Backbone):
         read, both = {}, want.policy or want.summary or want.state
         if want.words is not None:
             words = text.for_rows(at.text_row)
-            read["words"] = self.local.words(words, local, want.words) + self.coarse.words(
-                words, coarse, want.words
-            )
+            read["words"] = self.local.words(words, local, want.words) + self.coarse.words(words, coarse, want.words)
         actions = slice(1 + pano.neighbours.shape[1])
         objects = slice(actions.stop + pano.views.shape[1], None)
         cells = panorama_cells(pano, want, 1, objects.start)
         if both or cells or want.grounding:
             columns = [actions if want.policy else slice(1)] + [objects] * want.grounding
             local = self.local(text, at.text_row, local, wanted_cells(local[1], columns, cells))
-            read |= read_cells(*local, cells)
+            read |= read_cells(local, cells)
         if both or want.trail is not None:
             cells = {}
             if want.trail is not None:
                 cells["trail"] = (want.trail.nonzero()[:, 0], 1 + slots_of(at.trail, known)[want.trail])
             wanted = wanted_cells(coarse[1], [slice(1)], cells)
             wanted[:, 1:] |= ~closed & want.policy
-            bias = (
-                None
-                if self.distance_weight is None
-                else self.distance_weight * pad(known.distances, (1, 0, 1, 0))
-            )
+            bias = None if self.distance_weight is None else self.distance_weight * pad(known.distances, (1, 0, 1, 0))
             coarse = self.coarse(text, at.text_row, coarse, wanted, bias)
-            read |= read_cells(*coarse, cells)
+            read |= read_cells(coarse, cells)
 
         grounding = None
         if want.grounding and pano.objects is not None:
@@ -150,19 +129,11 @@ class Duet(Backbone):
         return self.local.place(tokens.new_zeros(tokens.shape[1]), tokens, layout, both)
 
     def _coarse_inputs(
-        self,
-        known: MapView,
-        at: Situation,
-        latest: Tensor,
-        memory: Tensor | None,
-        current: Tensor,
-        positions: Tensor,
+        self, known: MapView, at: Situation, latest: Tensor, memory: Tensor | None, current: Tensor, positions: Tensor
     ) -> Stream:
         layout = Layout.of(known.nodes >= 0)
         step_ids = (at.step_numbers.gather(1, latest.clamp(min=0)) + 1) * (latest >= 0)
-        tokens = node_features(known, layout, at, latest, memory, current) + self.steps(
-            step_ids[layout.present]
-        )
+        tokens = node_features(known, layout, at, latest, memory, current) + self.steps(step_ids[layout.present])
         stop = positions.new_tensor(NOWHERE).expand(len(at), 1, -1)
         return self.coarse.place(self.steps.weight[0], tokens, layout, torch.cat([stop, positions], 1))
 

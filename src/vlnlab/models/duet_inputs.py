@@ -23,9 +23,7 @@ class PanoramaEncoder(nn.Module):
         self.relative = model.duet.relative_angles
         self.image, self.place = Projection(model.view_width, model.width), Projection(7, model.width)
         own = model.duet.own_object_projection or model.object_width != model.view_width
-        self.object_image = (
-            Projection(model.object_width, model.width) if model.object_width and own else None
-        )
+        self.object_image = Projection(model.object_width, model.width) if model.object_width and own else None
         self.roles = table(3, model.width, model.table_init)
         self.kind = nn.Parameter(torch.zeros(model.width))
         self.norm, self.dropout = nn.LayerNorm(model.width, EPS), Dropout(model.dropout)

@@ -124,7 +124,7 @@ def translate(weights: Weights, backbone: str) -> tuple[Weights, dict[str, str]]
     """An agent's state under our names, and the foreign key that each came from."""
     rules = _TEXT + _BACKBONES.get(backbone, []) + _HEADS + _INNER
     ours: Weights = {}
-    origins = {}
+    origins: dict[str, str] = {}
     for key, value in weights.items():
         name = key
         for pattern, replacement in rules:
@@ -134,14 +134,9 @@ def translate(weights: Weights, backbone: str) -> tuple[Weights, dict[str, str]]
             made = {"backbone.text.base.kind": value[0], _VISUAL_KIND.get(backbone, key): value[-1]}
         elif match := re.fullmatch(r"(.*)\.self_attn\.in_proj_(weight|bias)", name):
             query, rest = value.tensor_split([len(value) // 3])
-            made = {
-                f"{match[1]}.attention.query.{match[2]}": query,
-                f"{match[1]}.attention.key_value.{match[2]}": rest,
-            }
+            made = {f"{match[1]}.attention.query.{match[2]}": query, f"{match[1]}.attention.key_value.{match[2]}": rest}
         else:
-            made = {
-                name: value.squeeze() if name.endswith((".start", ".kind", ".distance_weight")) else value
-            }
+            made = {name: value.squeeze() if name.endswith((".start", ".kind", ".distance_weight")) else value}
         ours |= made
         origins |= dict.fromkeys(made, key)
     for name in [name for name in ours if ".key." in name and name.replace(".key.", ".value.") in ours]:
@@ -154,15 +149,7 @@ def translate(weights: Weights, backbone: str) -> tuple[Weights, dict[str, str]]
 def from_lxmert(weights: Weights, backbone: str) -> Weights:
     """Its text encoder, its MLM head, and its cross layers in every stack of them."""
     weights = strip_prefixes(weights)
-    used = {
-        k: v
-        for k, v in weights.items()
-        if k.startswith(("embeddings.", "encoder.layer.", "cls.predictions."))
-    }
+    used = {k: v for k, v in weights.items() if k.startswith(("embeddings.", "encoder.layer.", "cls.predictions."))}
     for stack in _CROSS_STACKS.get(backbone, []):
-        used |= {
-            stack + k.removeprefix("encoder"): v
-            for k, v in weights.items()
-            if k.startswith("encoder.x_layers.")
-        }
+        used |= {stack + k.removeprefix("encoder"): v for k, v in weights.items() if k.startswith("encoder.x_layers.")}
     return translate(used, backbone)[0]

@@ -1,12 +1,12 @@
 """HAMT, the history-aware multimodal transformer (Chen et al., 2021)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vlnlab.models.backbone import Backbone, Readout, Sight, Want, is_visited
 from vlnlab.models.hamt_inputs import STOP, History, ObjectTokens, Observation
-from vlnlab.models.layers import CrossLayer, Head, Shape
-from vlnlab.models.packing import Layout
+from vlnlab.models.layers import CrossStack, Head
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.models.reading import (
     neighbour_policy,
     object_policy,
@@ -19,15 +19,13 @@ from vlnlab.models.text import TextCode, TextReader
 from vlnlab.settings.model import ModelSettings
 from vlnlab.world.types import Panorama, Situation
 
-Stream = tuple[Tensor, Layout]
-
 
 class Hamt(Backbone):
     def __init__(self, model: ModelSettings) -> None:
         super().__init__(model)
         self.options = model.hamt
         self.observation, self.history = Observation(model), History(model)
-        self.layers = nn.ModuleList(CrossLayer(Shape.of(model)) for _ in range(model.fusion_layers))
+        self.layers = CrossStack(model)
         self.action = Head(model.width, 1, model.dropout)
         if model.object_width:
             self.objects, self.grounding = ObjectTokens(model), Head(model.width, 1, model.dropout)
@@ -78,7 +76,7 @@ class Hamt(Backbone):
             summary=(first_word if crossed else first_step) if want.summary else None,
             state=(first_word * first_step if crossed else first_step) if want.state else None,
             words=words,
-            **read_cells(tokens, layout, cells),
+            **read_cells((tokens, layout), cells),
         )
 
     def _mix(
@@ -87,11 +85,7 @@ class Hamt(Backbone):
         """The wanted visual tokens, the text's [CLS] and the wanted words."""
         crossed, words = self.options.text_update == "cross", None
         if crossed or want.words is not None:
-            asked = (
-                torch.zeros_like(text.layout.present[at.text_row])
-                if want.words is None
-                else want.words.clone()
-            )
+            asked = torch.zeros_like(text.layout.present[at.text_row]) if want.words is None else want.words.clone()
             asked[:, 0] = True
             mixed, (tokens, layout) = self._both_ways(text.for_rows(at.text_row), vision, asked, wanted)
             words = None if want.words is None else tokens.index_select(0, layout.rows[want.words])
@@ -100,22 +94,20 @@ class Hamt(Backbone):
         first_word = text.layout.take(at.text_row).read(text.tokens, 0)
         return self._one_way(text, at.text_row, vision, wanted), first_word, words
 
-    def _both_ways(
-        self, text: Stream, vision: Stream, asked: Tensor, wanted: Tensor
-    ) -> tuple[Stream, Stream]:
-        for layer in self.layers:
-            final, cross = layer is self.layers[-1], layer.cross
+    def _both_ways(self, text: Stream, vision: Stream, asked: Tensor, wanted: Tensor) -> tuple[Stream, Stream]:
+        for layer, kept in self.layers.each(wanted):
+            cross = layer.cross
             to_text = cross(*vision, cross.key_value(text[0]), text[1])
             to_vision = cross(*text, cross.key_value(vision[0]), vision[1])
-            vision = layer.vision(to_text, vision[1], wanted if final else None)
-            text = layer.text(to_vision, text[1], asked if final else None)
+            vision = layer.vision(to_text, vision[1], kept)
+            text = layer.text(to_vision, text[1], None if kept is None else asked)
         return vision, text
 
     def _one_way(self, text: TextCode, text_row: Tensor, vision: Stream, wanted: Tensor) -> Stream:
         read_text, prepare = TextReader(text, text_row, vision[1]), None
-        for layer in self.layers:
+        for layer, kept in self.layers.each(wanted):
             attended = read_text(layer.cross, vision[0], prepare)
-            vision = layer.vision(attended, vision[1], wanted if layer is self.layers[-1] else None)
+            vision = layer.vision(attended, vision[1], kept)
             # As released, these layers are not chained: each starts from the text encoder's output.
             prepare = layer.text if self.options.text_update == "static" else None
         return vision

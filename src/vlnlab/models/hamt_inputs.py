@@ -78,13 +78,9 @@ class History(nn.Module):
         if not len(self.panorama):
             return faced + self.panorama_image(self.features(pano.views.mean(1, dtype=torch.float32)))
         grid = view_angles(torch.arange(VIEWS, device=faced.device)).expand(len(pano), -1, -1)
-        tokens = self.panorama_image(self.features(pano.views)) + self.panorama_angle(
-            pano.relative_code(grid)
-        )
+        tokens = self.panorama_image(self.features(pano.views)) + self.panorama_angle(pano.relative_code(grid))
         layout = Layout.of(torch.ones_like(pano.context))
-        return faced + self.panorama(self.panorama_dropout(tokens.flatten(0, 1)), layout).view_as(
-            tokens
-        ).mean(1)
+        return faced + self.panorama(self.panorama_dropout(tokens.flatten(0, 1)), layout).view_as(tokens).mean(1)
 
     def forward(self, memory: Tensor | None, at: Situation) -> tuple[Tensor, Layout]:
         """A table of the [CLS] token and T past steps."""

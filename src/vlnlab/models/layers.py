@@ -1,7 +1,9 @@
 """Transformer layers on packed tokens."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from einops import rearrange
@@ -25,9 +27,7 @@ class Shape:
 
     @classmethod
     def of(cls, model: ModelSettings) -> "Shape":
-        return cls(
-            model.width, model.heads, model.feedforward, model.eps, model.dropout, model.attention_dropout
-        )
+        return cls(model.width, model.heads, model.feedforward, model.eps, model.dropout, model.attention_dropout)
 
 
 class Dropout(nn.Module):
@@ -105,12 +105,10 @@ class Attention(nn.Module):
         key, value = rearrange(key_layout.pad(keys), "b w (two h d) -> two b h w d", two=2, h=self.heads)
         mask = key_layout.key_bias
         if bias is not None:
-            bias = bias.take_along_dim(layout.order[:, :, None], 1).take_along_dim(
-                key_layout.order[:, None], 2
-            )
+            bias = bias.take_along_dim(layout.order[:, :, None], 1).take_along_dim(key_layout.order[:, None], 2)
             mask = mask + bias[:, None]
         rate = self.weight_dropout.rate * self.training
-        if rate and query.device.type == "cpu":  # no fused CPU kernel has dropout
+        if self.training and query.device.type == "cpu":  # the fused CPU kernel has no dropout, and a slow backward
             scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
             mixed = self.weight_dropout(scores.softmax(-1)) @ value
         else:
@@ -176,3 +174,13 @@ class CrossLayer(nn.Module):
         self.cross, self.vision = Attention(shape), Layer(shape)
         if has_text:
             self.text = Layer(shape)
+
+
+class CrossStack(nn.ModuleList):
+    def __init__(self, model: ModelSettings, has_text: bool = True) -> None:
+        super().__init__(CrossLayer(Shape.of(model), has_text) for _ in range(model.fusion_layers))
+
+    def each(self, wanted: Tensor) -> Iterator[tuple[CrossLayer, Tensor | None]]:
+        """The layers, the last with the cells that are `wanted` of it. Earlier ones compute every cell."""
+        for depth, layer in enumerate(self, 1):
+            yield cast(CrossLayer, layer), wanted if depth == len(self) else None

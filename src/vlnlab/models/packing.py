@@ -102,6 +102,8 @@ class Layout:
         members = member_of == torch.arange(len(values), device=group.device)[:, None]  # [groups, B]
         lists = Layout(torch.arange(len(group), device=group.device).masked_fill(~members, -1), len(group))
         items = lists._squeezed
-        return Layout(
-            self._squeezed[items].masked_fill(items[:, :, None] < 0, -1).flatten(1), self.size
-        ), values
+        return Layout(self._squeezed[items].masked_fill(items[:, :, None] < 0, -1).flatten(1), self.size), values
+
+
+# Packed tokens and their layout.
+Stream = tuple[Tensor, Layout]

@@ -31,11 +31,7 @@ def adopt_sizes(text: TextSettings) -> None:
     """Sets the text encoder's sizes to those of `text.init`."""
     assert text.init is not None
     config = _load("AutoConfig", text.init)
-    if (
-        config.model_type not in _FAMILIES
-        or config.hidden_act != "gelu"
-        or text.layers > config.num_hidden_layers
-    ):
+    if config.model_type not in _FAMILIES or config.hidden_act != "gelu" or text.layers > config.num_hidden_layers:
         raise InputError(
             f"Text model '{text.init}' is a {config.model_type} model, but model.text needs one of "
             f"{', '.join(_FAMILIES)} with GELU and at least {text.layers} layers."

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from vlnlab.models.backbone import Policy, Want
-from vlnlab.models.packing import Layout
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.world.types import Panorama
 
 Cells = tuple[Tensor, Tensor]  # (item, column)
@@ -33,16 +33,13 @@ def wanted_cells(layout: Layout, columns: list[slice], cells: dict[str, Cells]) 
     return wanted
 
 
-def read_cells(tokens: Tensor, layout: Layout, cells: dict[str, Cells]) -> dict[str, Tensor]:
+def read_cells(stream: Stream, cells: dict[str, Cells]) -> dict[str, Tensor]:
+    tokens, layout = stream
     return {name: tokens.index_select(0, layout.rows[cell]) for name, cell in cells.items()}
 
 
 def score_columns(
-    head: Callable[[Tensor], Tensor],
-    tokens: Tensor,
-    layout: Layout,
-    columns: slice,
-    gate: Tensor | None = None,
+    head: Callable[[Tensor], Tensor], tokens: Tensor, layout: Layout, columns: slice, gate: Tensor | None = None
 ) -> Tensor:
     """[Q, columns]: the head's score of each token there, first multiplied by its row of `gate` [Q, D]."""
     chosen, item, column = layout.present_in(tokens, columns)

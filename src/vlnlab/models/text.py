@@ -12,6 +12,8 @@ from vlnlab.models.layers import EPS, Attention, Dropout, Shape, Stack, linear, 
 from vlnlab.models.packing import Layout
 from vlnlab.settings.model import ModelSettings
 
+_WAVES, _REACHES = 8, (1, 3, 8, 20, 50)
+
 
 @dataclass(frozen=True)
 class TextCode:
@@ -81,7 +83,7 @@ class TextEncoder(nn.Module):
         self.bridged = self.base.words.embedding_dim != model.width or model.text.extra_layers > 0
         if self.bridged:
             self.bridge = linear(self.base.words.embedding_dim, model.width)
-            self.positions = table(model.text.positions, model.width, model.table_init)
+            self.positions = linear(_WAVES + 2 * len(_REACHES), model.width)
             self.norm, self.dropout = nn.LayerNorm(model.width, EPS), Dropout(model.dropout)
             self.layers = Stack(model.text.extra_layers, Shape.of(model))
         self.requires_grad_(not model.freeze_text)
@@ -99,7 +101,7 @@ class TextEncoder(nn.Module):
         found = [tokens for tokens in kept if tokens is not None]
         tokens = torch.cat(found).to(ids.device) if len(found) == len(kept) else self.base(ids, layout)
         if self.bridged:
-            placed = self.bridge(tokens) + self.positions(layout.present.nonzero()[:, 1])
+            placed = self.bridge(tokens) + self.positions(_places(layout))
             tokens = self.layers(self.dropout(self.norm(placed)), layout)
         return TextCode(tokens, layout)
 
@@ -109,12 +111,23 @@ class TextEncoder(nn.Module):
         self.base.eval()
         new = torch.tensor([key not in self.known for key in _keys(ids)])
         ids = ids[new][count(ids[new]).argsort(stable=True)]
-        for batch in tqdm(
-            ids.split(64) if len(ids) else [], desc="encoding instructions", unit="batch", delay=2
-        ):
+        for batch in tqdm(ids.split(64) if len(ids) else [], desc="encoding instructions", unit="batch", delay=2):
             on_device = batch.to(self.base.kind.device)
             tokens = self.base(on_device, Layout.of(on_device >= 0)).cpu()
             self.known.update(zip(_keys(batch), tokens.split(count(batch).tolist())))
+
+
+def _places(layout: Layout) -> Tensor:
+    """[N, 18]: how far through its instruction each token is, and how near either end.
+
+    A walk's progress follows these smoothly, so they take far less training than a table of positions.
+    """
+    item, position = layout.present.nonzero(as_tuple=True)
+    final = count(layout.rows)[item] - 1
+    waves = torch.arange(1, _WAVES + 1, device=item.device) * torch.pi
+    reaches = waves.new_tensor(_REACHES)
+    near_ends = [torch.exp(-gap[:, None] / reaches) for gap in (position, final - position)]
+    return torch.cat([torch.cos((position / final.clamp(min=1))[:, None] * waves), *near_ends], 1)
 
 
 def _keys(ids: Tensor) -> list[bytes]:

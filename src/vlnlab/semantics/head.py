@@ -23,9 +23,7 @@ class SemanticHead(nn.Module):
             # A sampled patch's weights are one-hot, so a linear layer is its position embedding.
             sampled = self.mode == "sample"
             self.weights = (
-                linear(model.patches, model.width)
-                if sampled
-                else Head(model.width, model.width, inputs=model.patches)
+                linear(model.patches, model.width) if sampled else Head(model.width, model.width, inputs=model.patches)
             )
 
     def forward(self, states: Tensor, weights: Tensor) -> Tensor:

@@ -14,12 +14,8 @@ def draw_weights(mode: str, rows: int, patches: int, generator: torch.Generator 
     if mode == "sample":
         return torch.eye(patches)[torch.randint(patches, (rows,), generator=generator)]
     # A Dirichlet draw is normalised Gamma(a) draws, and Gamma(a) is a sum of a exponential ones.
-    draws = torch.empty(rows, patches, _BLOCK_CONCENTRATION if mode == "block" else 1).exponential_(
-        generator=generator
-    )
-    mass = draws[..., 0] + (
-        draws[..., 1:].sum(-1) * draw_blocks(rows, patches, generator) if mode == "block" else 0
-    )
+    draws = torch.empty(rows, patches, _BLOCK_CONCENTRATION if mode == "block" else 1).exponential_(generator=generator)
+    mass = draws[..., 0] + (draws[..., 1:].sum(-1) * draw_blocks(rows, patches, generator) if mode == "block" else 0)
     return mass / mass.sum(1, keepdim=True)
 
 

@@ -1,5 +1,6 @@
 """Recipes: dataclass defaults, then YAML files, then `key=value`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields, is_dataclass
 from importlib.resources import files
@@ -43,14 +44,19 @@ def build(schema: type[T], layers: Sequence[tuple[str, dict[str, Any]]]) -> T:
     try:
         for origin, layer in layers:
             _check_keys(schema, layer, origin, "")
-            merged.merge_with(layer)
+            merged.merge_with(_literal(layer))
         settings = cast(T, OmegaConf.to_object(merged))
     except OmegaConfBaseException as error:
-        raise InputError(
-            f"{origin}: bad value for '{error.full_key}': {str(error).splitlines()[0]}"
-        ) from None
+        raise InputError(f"{origin}: bad value for '{error.full_key}': {str(error).splitlines()[0]}") from None
     _check_values(settings, "")
     return settings
+
+
+def _literal(value: Any) -> Any:
+    """Keeps OmegaConf from reading `${...}` in a path or a name as a reference."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def stage_model(recipe: Recipe, stage: str) -> ModelSettings:
@@ -61,11 +67,11 @@ def stage_model(recipe: Recipe, stage: str) -> ModelSettings:
 
 
 def to_yaml(recipe: Recipe) -> str:
-    return OmegaConf.to_yaml(asdict(recipe))
+    return yaml.safe_dump(asdict(recipe), sort_keys=False)
 
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
@@ -77,8 +83,7 @@ def _documents(name: str, beside: Path, chain: tuple[Path, ...]) -> Iterator[tup
     path = (beside / Path(name).expanduser()).resolve() if is_path else _PACKAGED / f"{name}.yaml"
     if not path.is_file():
         raise InputError(
-            f"No recipe '{name}'. "
-            + (f"{path} does not exist." if is_path else suggestion(name, recipe_names()))
+            f"No recipe '{name}'. " + (f"{path} does not exist." if is_path else suggestion(name, recipe_names()))
         )
     if path in chain:
         raise InputError(f"{path}: extends itself. Remove the loop.")
@@ -131,19 +136,11 @@ def _check_keys(schema: Any, layer: Any, origin: str, prefix: str) -> None:
 def _check_values(settings: Any, prefix: str) -> None:
     for described in fields(settings):
         value, name, rules = getattr(settings, described.name), prefix + described.name, described.metadata
-        items = (
-            {f"{name}.{key}": item for key, item in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
+        items = {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
         for key, item in items.items():
             if is_dataclass(item):
                 _check_values(item, f"{key}.")
             elif "choices" in rules and item not in rules["choices"]:
-                raise InputError(
-                    f"'{item}' is not a value of {key}. {suggestion(str(item), rules['choices'])}"
-                )
+                raise InputError(f"'{item}' is not a value of {key}. {suggestion(str(item), rules['choices'])}")
             elif "range" in rules and item is not None and not rules["range"][0] <= item <= rules["range"][1]:
-                raise InputError(
-                    f"{key} is {item}, but must lie from {rules['range'][0]} to {rules['range'][1]}."
-                )
+                raise InputError(f"{key} is {item}, but must lie from {rules['range'][0]} to {rules['range'][1]}.")

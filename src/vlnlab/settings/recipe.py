@@ -69,8 +69,7 @@ class SemanticSettings:
     mode: str = one_of(*MODES)
     modes: dict[str, str] = field(default_factory=dict, metadata={"choices": MODES})  # exceptions, by task
     selection: dict[str, str] = field(
-        default_factory=lambda: {"mtm": "dynamic", "mpm": "static", "apig": "dynamic"},
-        metadata={"choices": SELECTIONS},
+        default_factory=lambda: {"mtm": "dynamic", "mpm": "static", "apig": "dynamic"}, metadata={"choices": SELECTIONS}
     )
     size: int = within(1000, 1)  # |S|
     momentum: float = within(0.5, 0, 1)  # lambda of equation 6
@@ -122,6 +121,7 @@ class FinetuneSettings(StageSettings):
     algorithm: str = one_of("a2c", "dagger")
     imitation_weight: float = within(0.2, 0)
     rollout_weight: float = within(1.0, 0)  # of the sampled rollout's loss; 0 skips it
+    rollout_every: int = within(1, 1)  # only every nth step has one; the teacher pass costs far less
     apig_weight: float = within(0.0, 0)  # relative to the imitation loss
     object_weight: float = within(1.0, 0)
     discount: float = within(0.9, 0, 1)

@@ -76,9 +76,7 @@ def _entries(source: Path, convert: Callable[[h5py.Dataset], Arrays]) -> Iterato
 
 def _objects(attributes: h5py.AttributeManager, features: np.ndarray) -> dict[str, np.ndarray]:
     """Each release keeps different attributes; the ones it lacks are derived."""
-    ids = [
-        as_id(i.decode() if isinstance(i, bytes) else i) for i in np.asarray(attributes["obj_ids"]).tolist()
-    ]
+    ids = [as_id(i.decode() if isinstance(i, bytes) else i) for i in np.asarray(attributes["obj_ids"]).tolist()]
     if len(ids) != len(features):
         raise ValueError(f"{len(ids)} obj_ids for {len(features)} rows")
     image = np.array([IMAGE_WIDTH, IMAGE_HEIGHT] * 2)

@@ -55,7 +55,7 @@ def _handle(path: Path) -> lmdb.Environment:
 
 def _close_handles() -> None:
     while _handles:
-        _handles.popitem()[1][1].close()
+        _handles.popitem()[1].close()
 
 
 os.register_at_fork(after_in_child=_close_handles)
@@ -67,15 +67,11 @@ class Store:
     def __init__(self, path: Path | str, kind: str | None = None) -> None:
         self.path = Path(path).resolve()
         if not (self.path / "data.mdb").is_file():
-            raise InputError(
-                f"{path}: no store here. Make one with `vlnlab features import FILE --out STORE`."
-            )
+            raise InputError(f"{path}: no store here. Make one with `vlnlab features import FILE --out STORE`.")
         with self._transaction() as transaction:
             raw = transaction.get(_DESCRIPTION_KEY)
             if raw is None:
-                raise InputError(
-                    f"{path}: not a finished vlnlab store. Make one with `vlnlab features import`."
-                )
+                raise InputError(f"{path}: not a finished vlnlab store. Make one with `vlnlab features import`.")
             described = json.loads(bytes(raw))
         if described["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path}: store format {described['format_version']} needs a newer vlnlab.")

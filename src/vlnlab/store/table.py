@@ -18,9 +18,7 @@ RESIDENT_BYTES = 4 << 30
 class ViewTable:
     """One field of a view store. `keys[node]` names the entry that a node shows."""
 
-    def __init__(
-        self, store: Store, keys: Sequence[str], name: str = "features", blank: bool = False
-    ) -> None:
+    def __init__(self, store: Store, keys: Sequence[str], name: str = "features", blank: bool = False) -> None:
         """`blank` shows zeros, as a control."""
         self.store, self.keys, self.name, self.blank = store, keys, name, blank
         self.width = store.shape(name)[-1]

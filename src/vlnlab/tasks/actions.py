@@ -27,9 +27,7 @@ class ActionPrediction(StepTask):
 
     name = "sap"
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         atlas, paths = materials.simulator.atlas, self.prefixes(episodes, generator)
         place, choice = torch.rand(2, len(episodes), generator=generator)
         strays = choice < self.settings.off_path_share
@@ -41,9 +39,7 @@ class ActionPrediction(StepTask):
         labels = {"next": next_on_path(episodes.path, ends), "strays": strays, "goals": episodes.goals}
         return self.blanked(batch, generator, training).but(want=Want(policy=True), labels=labels)
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         node, labels, losses = batch.pano.node[batch.current], batch.labels, []
         for policy in out.policies.values():
             expert = best_option(shortest_costs(atlas, node, policy.options, labels["goals"]), policy.legal)
@@ -60,9 +56,7 @@ class ActionRegression(StepTask):
     def head(self) -> nn.Module:
         return Head(self.model.width, 3, self.model.dropout)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         atlas = materials.simulator.atlas
         batch, ends = self.walk(materials, episodes, self.prefixes(episodes, generator))
         moves, column = atlas.edge(ends.node, next_on_path(episodes.path, ends))
@@ -73,9 +67,7 @@ class ActionRegression(StepTask):
         labels = {"values": torch.cat([turn, progress[:, None]], 1)}
         return self.blanked(batch, generator, training).but(want=Want(summary=True), labels=labels)
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         return {"loss": functional.mse_loss(head(out.summary).float(), batch.labels["values"])}
 
 
@@ -87,9 +79,7 @@ class SpatialRelations(StepTask):
     def head(self) -> nn.Module:
         return Head(self.model.width, 2, self.model.dropout, inputs=2 * self.model.width)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         batch, _ = self.walk(materials, episodes, self.prefixes(episodes, generator))
         # A neighbour's token stands for its view here, so it takes the angles of that view's centre.
         pano = batch.pano.but(neighbour_angles=view_angles(batch.pano.neighbour_views))
@@ -100,13 +90,9 @@ class SpatialRelations(StepTask):
             "anchor": (shown.flatten().cumsum(0) - 1)[walk * VIEWS + anchor],
             "angles": wrap(view_angles(view) - view_angles(anchor)),
         }
-        return self.blanked(batch.but(pano=pano), generator, training).but(
-            want=Want(views=shown), labels=labels
-        )
+        return self.blanked(batch.but(pano=pano), generator, training).but(want=Want(views=shown), labels=labels)
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         assert out.views is not None
         pairs = torch.cat([out.views.index_select(0, batch.labels["anchor"]), out.views], 1)
         return {"loss": functional.mse_loss(head(pairs).float(), batch.labels["angles"])}
@@ -118,16 +104,12 @@ class ObjectGrounding(Task):
     name = "og"
     needs = ("object_width",)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         batch, ends = self.walk(materials, episodes, episodes.path)
         assert batch.pano.objects is not None
         target = target_object(episodes, ends, batch.pano.objects.present[batch.current])
         return batch.but(want=Want(grounding=True), labels={"object": target})
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         assert out.grounding is not None
         return {"loss": grounding_loss(out.grounding, batch.labels["object"]) / len(batch.current)}

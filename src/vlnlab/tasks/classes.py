@@ -28,17 +28,13 @@ class MaskedRegions(Task):
         assert self.model.view_classes is not None
         return Head(self.model.width, self.model.view_classes)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         assert materials.logits is not None
         batch, _ = self.walk(materials, episodes, episodes.path, finished=True)
         batch, nodes, views = mask_steps(batch, self.settings.mask[self.name], generator)
         return batch.but(labels={"logits": materials.logits.gather(nodes, views)})
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         return {"loss": _divergence(head(out.trail), batch.labels["logits"]) / len(batch.labels["logits"])}
 
 
@@ -48,9 +44,7 @@ class RegionHeads(nn.Module):
     def __init__(self, width: int, view_classes: int, object_classes: int | None) -> None:
         super().__init__()
         self.views = Head(width, view_classes)
-        self.objects = (
-            Head(width, object_classes) if object_classes and object_classes != view_classes else None
-        )
+        self.objects = Head(width, object_classes) if object_classes and object_classes != view_classes else None
 
     def forward(self, states: Tensor, kind: str) -> Tensor:
         return (self.objects if kind == "objects" and self.objects else self.views)(states)
@@ -66,14 +60,10 @@ class MaskedRegionClasses(Task):
         assert self.model.view_classes is not None
         return RegionHeads(self.model.width, self.model.view_classes, self.model.object_classes)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         assert materials.logits is not None
         objects, rate = materials.simulator.objects, self.settings.mask[self.name]
-        batch, _ = self.walk(
-            materials, episodes, episodes.path if objects else self.prefixes(episodes, generator)
-        )
+        batch, _ = self.walk(materials, episodes, episodes.path if objects else self.prefixes(episodes, generator))
         batch, nodes, views = mask_views(batch, rate, generator)
         labels = {"views": materials.logits.gather(nodes, views)}
         if objects and self.model.object_classes:
@@ -81,8 +71,6 @@ class MaskedRegionClasses(Task):
             labels["objects"] = objects.logits(nodes, columns)
         return batch.but(labels=labels)
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         parts = [_divergence(head(getattr(out, kind), kind), target) for kind, target in batch.labels.items()]
         return {"loss": torch.stack(parts).sum() / sum(len(target) for target in batch.labels.values())}

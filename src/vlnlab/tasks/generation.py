@@ -30,9 +30,7 @@ class SemanticTask(Task):
         weights = draw_weights(mode, len(nodes), self.model.patches or 1, generator)
         return {"weights": weights, "target": stored.mean if mode == "mean" else stored.weighted(weights)}
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         assert isinstance(head, SemanticHead)
         states = getattr(out, self.reads)[batch.labels.get("rows", slice(None))]
         losses, mass = head.loss(states, batch.labels["weights"], batch.labels["target"])
@@ -43,9 +41,7 @@ class SemanticTask(Task):
 class MaskedTrajectory(SemanticTask):
     name, reads = "mtm", "trail"
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         batch, _ = self.walk(materials, episodes, episodes.path, finished=True)
         batch, nodes, views = mask_steps(batch, self.settings.mask[self.name], generator)
         return batch.but(labels=self.labels(materials, nodes, views, generator))
@@ -54,9 +50,7 @@ class MaskedTrajectory(SemanticTask):
 class MaskedPanorama(SemanticTask):
     name, reads = "mpm", "views"
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         batch, _ = self.walk(materials, episodes, self.prefixes(episodes, generator))
         batch, nodes, views = mask_views(batch, self.settings.mask[self.name], generator)
         return batch.but(labels=self.labels(materials, nodes, views, generator))
@@ -67,9 +61,7 @@ class FutureView(SemanticTask):
 
     name, reads = "apig", "summary"
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         atlas = materials.simulator.atlas
         batch, ends = self.walk(materials, episodes, self.prefixes(episodes, generator, may_end=False))
         moves, column = atlas.edge(ends.node, next_on_path(episodes.path, ends))

@@ -36,26 +36,18 @@ class MaskedLanguage(Task):
     def head(self) -> nn.Module:
         return WordHead(self.model)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         batch, _ = self.walk(materials, episodes, episodes.path, finished=True)
         tokens, words = episodes.tokens, materials.codec.word_ids
         picked = draw_mask(tokens >= 0, self.settings.mask[self.name], generator)
         fate = torch.rand(tokens.shape, generator=generator)
         random_words = words[torch.randint(len(words), tokens.shape, generator=generator)]
-        corrupted = torch.where(
-            fate < 0.8, materials.codec.mask_id, torch.where(fate < 0.9, random_words, tokens)
-        )
+        corrupted = torch.where(fate < 0.8, materials.codec.mask_id, torch.where(fate < 0.9, random_words, tokens))
         return batch.but(
-            tokens=torch.where(picked, corrupted, tokens),
-            want=Want(words=picked),
-            labels={"words": tokens[picked]},
+            tokens=torch.where(picked, corrupted, tokens), want=Want(words=picked), labels={"words": tokens[picked]}
         )
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         logits = head(out.words, backbone.text.base.words.weight)
         return {"loss": functional.cross_entropy(logits.float(), batch.labels["words"])}
 
@@ -69,33 +61,25 @@ class TrajectoryMatching(Task):
     def head(self) -> nn.Module:
         return Head(self.model.width, 1)
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         batch, _ = self.walk(materials, episodes, episodes.path, finished=True)
         own = torch.arange(len(episodes))[:, None]
         differs = (batch.at.trail[:, None] != batch.at.trail).any(2)
         # With no other path in the batch, every negative is a shuffle.
         alone = ~differs.any(1, keepdim=True)
-        others = torch.multinomial(
-            (differs | alone).float(), _NEGATIVES, replacement=True, generator=generator
-        )
+        others = torch.multinomial((differs | alone).float(), _NEGATIVES, replacement=True, generator=generator)
         walks = torch.cat([own, torch.where(alone, own, others), own.expand(-1, _NEGATIVES)], 1)  # [B, 5]
         shuffled = (walks == own) & (torch.arange(walks.shape[1]) > 0)
 
         at = batch.at[walks.flatten()]
-        numbers = torch.where(
-            shuffled.flatten()[:, None], _shuffles(at.trail >= 0, generator), at.step_numbers
-        )
+        numbers = torch.where(shuffled.flatten()[:, None], _shuffles(at.trail >= 0, generator), at.step_numbers)
         at = at.but(text_row=own.expand_as(walks).flatten(), step_numbers=numbers)
         is_rival = ~shuffled | (count(batch.at.trail) > 1)[:, None]  # one step has no other order
         return batch.but(
             at=at, current=batch.current[walks.flatten()], want=Want(state=True), labels={"counts": is_rival}
         )
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         counts = batch.labels["counts"]
         logits = head(out.state).float().view_as(counts).masked_fill(~counts, -torch.inf)
         return {"loss": -logits.log_softmax(1)[:, 0].mean()}

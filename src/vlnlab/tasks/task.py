@@ -52,14 +52,10 @@ class Task:
     def head(self) -> nn.Module:
         return nn.Identity()
 
-    def prepare(
-        self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool
-    ) -> Batch:
+    def prepare(self, materials: Materials, episodes: Episodes, generator: torch.Generator, training: bool) -> Batch:
         raise NotImplementedError
 
-    def loss(
-        self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas
-    ) -> dict[str, Tensor]:
+    def loss(self, head: nn.Module, out: Readout, batch: Batch, backbone: Backbone, atlas: Atlas) -> dict[str, Tensor]:
         """`loss`, and any other figure worth logging."""
         raise NotImplementedError
 
@@ -72,9 +68,7 @@ class Task:
         rows = row_table(states, len(episodes))
         ends = states[last(rows)]
         at = simulator.situation(ends, rows, finished)
-        return Batch(
-            episodes.tokens, simulator.observe(states, True), last(rows), at, Want(), {}, self.name
-        ), ends
+        return Batch(episodes.tokens, simulator.observe(states, True), last(rows), at, Want(), {}, self.name), ends
 
     def prefixes(self, episodes: Episodes, generator: torch.Generator, may_end: bool = True) -> Tensor:
         """Each reference path up to a random node; without `may_end`, one that the path goes on from."""

@@ -16,9 +16,7 @@ def staged(module: pl.LightningModule) -> StageModule:
 class DynamicCodebook(pl.Callback):
     """After each training step, updates the scores of the codebook that it used, alike on every rank."""
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any
-    ) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any) -> None:
         for task, codebook in staged(module).agent.codebooks().items():
             if codebook.pending is not None:
                 outputs[f"{task}/turnover"] = codebook.update(
@@ -35,11 +33,7 @@ class Checkpoints(pl.Callback):
     def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
         stage = staged(module)
         # A step that is validated is saved after that, or a resumed run would skip the validation.
-        if (
-            stage.step % stage.settings.save_every == 0
-            and not trainer.is_last_batch
-            and trainer.is_global_zero
-        ):
+        if stage.step % stage.settings.save_every == 0 and not trainer.is_last_batch and trainer.is_global_zero:
             stage.checkpoint(resumable=True).save(self.folder.last)
 
     def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:

@@ -54,9 +54,7 @@ class TaskBatches(Dataset[Batch]):
         name, turn = self.cycle[step]
         task, draw = self.tasks[name], self.draw
         episodes = draw(self.episodes, name, turn, max(1, round(self.size * task.batch_share)))
-        return task.prepare(
-            self.materials, episodes, generator_for(draw.seed, step, draw.rank), self.training
-        )
+        return task.prepare(self.materials, episodes, generator_for(draw.seed, step, draw.rank), self.training)
 
 
 @dataclass(frozen=True)
@@ -70,9 +68,7 @@ class EpisodePairs(Dataset[tuple[Episodes, Episodes]]):
 
     def __getitem__(self, step: int) -> tuple[Episodes, Episodes]:
         name, turn = self.cycle[step]
-        taught, sampled = (
-            self.draw(self.sources[name], f"source {name}", 2 * turn + i, self.size) for i in (0, 1)
-        )
+        taught, sampled = (self.draw(self.sources[name], f"source {name}", 2 * turn + i, self.size) for i in (0, 1))
         return taught, sampled
 
 
@@ -91,12 +87,8 @@ class StageData(pl.LightningDataModule):
         super().__init__()
         self.inputs, self.recipe = inputs, inputs.recipe
         tables, model = inputs.tables, backbone.settings
-        self.sources = {
-            name: tables.ready(inputs.training[name], model, inputs.tokenizer, True) for name in sources
-        }
-        self.selection = tables.ready(
-            inputs.evaluation[self.recipe.data.select], model, inputs.tokenizer, True
-        )
+        self.sources = {name: tables.ready(inputs.training[name], model, inputs.tokenizer, True) for name in sources}
+        self.selection = tables.ready(inputs.evaluation[self.recipe.data.select], model, inputs.tokenizer, True)
         self.simulator = tables.simulator(backbone)
         if not backbone.revisit:
             for split in self.sources.values():
@@ -109,9 +101,7 @@ class StageData(pl.LightningDataModule):
         trainer: Any = self.trainer
         done, every = trainer.lightning_module.step, self.settings.validate_every
         steps = range(done, min((done // every + 1) * every, self.settings.steps))
-        return _loader(
-            self.batches(trainer.global_rank, trainer.world_size), steps, self.recipe.trainer.workers
-        )
+        return _loader(self.batches(trainer.global_rank, trainer.world_size), steps, self.recipe.trainer.workers)
 
     def val_dataloader(self) -> list[DataLoader[Any]]:
         # Every rank walks the same number of batches, as Lightning expects, and skips those of the others.
@@ -148,9 +138,7 @@ class FinetuneData(StageData):
     """Only episodes: what a rollout sees depends on where it goes."""
 
     def __init__(self, inputs: Inputs, backbone: Backbone) -> None:
-        super().__init__(
-            inputs, backbone, [name for name in inputs.training if inputs.recipe.data.train[name].weight]
-        )
+        super().__init__(inputs, backbone, [name for name in inputs.training if inputs.recipe.data.train[name].weight])
         self.settings = self.recipe.finetune
 
     def batches(self, rank: int = 0, ranks: int = 1) -> EpisodePairs:

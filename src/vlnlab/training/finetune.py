@@ -27,14 +27,13 @@ class FinetuneModule(StageModule):
     def training_step(self, batch: tuple[Episodes, Episodes], batch_idx: int) -> Figures:
         settings = self.recipe.finetune
         figures = self.taught(batch[0])
-        if settings.rollout_weight:
+        if settings.rollout_weight and self.step % settings.rollout_every == 0:
             figures |= self.reinforced(batch[1]) if settings.algorithm == "a2c" else self.corrected(batch[1])
         weights = {
             "imitation": settings.imitation_weight,
             "apig": settings.imitation_weight * settings.apig_weight,
             # HAMT adds its object loss at full weight; DUET's is part of each rollout's loss.
-            "objects": settings.object_weight
-            * (1 if settings.algorithm == "a2c" else settings.imitation_weight),
+            "objects": settings.object_weight * (1 if settings.algorithm == "a2c" else settings.imitation_weight),
             "a2c": settings.rollout_weight,
             "dagger": settings.rollout_weight,
             "dagger_objects": settings.rollout_weight * settings.object_weight,
@@ -58,12 +57,8 @@ class FinetuneModule(StageModule):
     def reinforced(self, episodes: Episodes) -> Figures:
         settings, critic = self.recipe.finetune, self.agent.critic
         assert critic is not None
-        run = rollout(
-            self.agent.backbone, self.simulator, episodes, self.choose, Want(policy=True, state=True)
-        )
-        return {
-            "a2c": a2c_loss(critic, self.simulator.atlas, run, settings.discount, settings.entropy_weight)
-        }
+        run = rollout(self.agent.backbone, self.simulator, episodes, self.choose, Want(policy=True, state=True))
+        return {"a2c": a2c_loss(critic, self.simulator.atlas, run, settings.discount, settings.entropy_weight)}
 
     def corrected(self, episodes: Episodes) -> Figures:
         settings, want = self.recipe.finetune, Want(policy=True, grounding=self.grounds)

@@ -18,6 +18,4 @@ class PretrainModule(StageModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Figures:
         figures = self.proxy_losses(batch)
-        return {"loss": figures[f"{batch.task}/loss"]} | {
-            name: value.detach() for name, value in figures.items()
-        }
+        return {"loss": figures[f"{batch.task}/loss"]} | {name: value.detach() for name, value in figures.items()}

@@ -36,9 +36,7 @@ class Journal:
         if self.path.exists():
             # The text after the last line break is empty, or a line that a kill cut short.
             rows = [json.loads(line) for line in self.path.read_text().split("\n")[:-1]]
-            kept = [
-                row for row in rows if (row["step"] <= step if row["stage"] == stage else stage != "pretrain")
-            ]
+            kept = [row for row in rows if (row["step"] <= step if row["stage"] == stage else stage != "pretrain")]
             write_text(self.path, "".join(json.dumps(row) + "\n" for row in kept))
 
     def write(self, stage: str, step: int, split: str, figures: dict[str, float]) -> None:
@@ -76,9 +74,7 @@ class Reporter(pl.Callback):
             smoothing=0.02,
         )
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any
-    ) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any) -> None:
         stage = staged(module)
         for name, value in outputs.items():
             self.window[name].append(value)
@@ -86,9 +82,7 @@ class Reporter(pl.Callback):
         if stage.step % stage.recipe.trainer.log_every == 0 or trainer.is_last_batch:
             means = {name: float(torch.stack(values).mean()) for name, values in self.window.items()}
             self.window.clear()
-            self.journal.write(
-                stage.stage, stage.step, "train", means | {"seconds": time.monotonic() - self.started}
-            )
+            self.journal.write(stage.stage, stage.step, "train", means | {"seconds": time.monotonic() - self.started})
             self.bar.set_postfix(loss=f"{means['loss']:.3f}", refresh=False)
 
     def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:

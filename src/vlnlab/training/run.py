@@ -93,9 +93,7 @@ def make_trainer(recipe: Recipe, callbacks: Sequence[pl.Callback] = (), **option
         warnings.filterwarnings("ignore", f".*{advice}")
     settings = recipe.trainer
     on_gpu = settings.accelerator != "cpu" and torch.cuda.is_available()
-    precision: Any = settings.precision or (
-        "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true"
-    )
+    precision: Any = settings.precision or ("bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true")
     return pl.Trainer(
         # Apple's GPUs have no double precision, which distances need.
         accelerator="cpu" if settings.accelerator == "auto" and not on_gpu else settings.accelerator,
@@ -123,9 +121,7 @@ def fit(module: StageModule, callbacks: Sequence[pl.Callback] = (), **options: A
         frequencies = module.data.inputs.token_frequencies()
         for codebook in module.agent.codebooks().values():
             codebook.start(frequencies)
-    trainer = make_trainer(
-        module.recipe, callbacks, max_steps=module.settings.steps - module.first_step, **options
-    )
+    trainer = make_trainer(module.recipe, callbacks, max_steps=module.settings.steps - module.first_step, **options)
     trainer.fit(module, datamodule=module.data)
     trainer.strategy.barrier()  # the next stage reads what the first rank has just saved
 
@@ -138,7 +134,7 @@ def _train(module: StageModule, folder: RunFolder, journal: Journal | None) -> N
     elif latest is not None and module.stage == "pretrain":
         return
     elif latest is not None:
-        module.agent.adopt(Checkpoint.load(folder.pretrained).state_dict, folder.pretrained, "backbone.")
+        module.agent.adopt(Checkpoint.load(folder.pretrained).state_dict, folder.pretrained)
     else:
         _initialise(module.agent, module.data.inputs)
     del latest
@@ -153,16 +149,14 @@ def _initialise(agent: Agent, inputs: Inputs) -> None:
     if inputs.init is not None:
         if inputs.init.recipe.backbone != recipe.backbone:
             raise InputError(f"{recipe.init}: holds {inputs.init.recipe.backbone}. Set backbone= to that.")
-        agent.adopt(inputs.init.state_dict, inputs.init.path, "backbone.text.")
+        agent.adopt(inputs.init.state_dict, inputs.init.path)
     elif recipe.lxmert is not None:
         file = inputs.where.under_root(recipe.lxmert)
-        agent.adopt(from_lxmert(load_tensors(file), recipe.backbone), file, "backbone.text.base.")
+        agent.adopt(from_lxmert(load_tensors(file), recipe.backbone), file, text_only=True)
     elif (name := recipe.model.text.init) is not None:
         weights = hub_weights(name, recipe.backbone)
         same_width = recipe.model.text.width == recipe.model.width
-        agent.adopt(
-            {k: v for k, v in weights.items() if same_width or ".text." in k}, name, "backbone.text.base."
-        )
+        agent.adopt({k: v for k, v in weights.items() if same_width or ".text." in k}, name, text_only=True)
 
 
 def _evaluate(inputs: Inputs, folder: RunFolder, known: dict[bytes, torch.Tensor]) -> Metrics:

@@ -24,9 +24,7 @@ class Cycle:
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         smallest = min(weight for weight in weights.values() if weight)
-        shares = {
-            name: Fraction(weight / smallest).limit_denominator(100) for name, weight in weights.items()
-        }
+        shares = {name: Fraction(weight / smallest).limit_denominator(100) for name, weight in weights.items()}
         scale = math.lcm(*(share.denominator for share in shares.values()))
         self.counts = {name: int(share * scale) for name, share in shares.items()}
         turns = sorted(((turn + 0.5) / n, name, turn) for name, n in self.counts.items() for turn in range(n))

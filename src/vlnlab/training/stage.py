@@ -37,11 +37,7 @@ class StageModule(pl.LightningModule):
 
     def resume(self, checkpoint: Checkpoint) -> None:
         self.agent.load_state_dict(checkpoint.state_dict)
-        self.first_step, self.best, self._optimizer_state = (
-            checkpoint.step,
-            checkpoint.best,
-            checkpoint.optimizer,
-        )
+        self.first_step, self.best, self._optimizer_state = (checkpoint.step, checkpoint.best, checkpoint.optimizer)
 
     @property
     def step(self) -> int:
@@ -81,9 +77,7 @@ class StageModule(pl.LightningModule):
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         seed = seed_for(self.recipe.seed, self.stage, self.step, self.global_rank)
-        generators = (
-            torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
-        )
+        generators = torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
         for generator in {torch.default_generator, generators}:
             generator.manual_seed(seed)
         for group in self.trainer.optimizers[0].param_groups:
@@ -112,19 +106,14 @@ class StageModule(pl.LightningModule):
             )
 
     def on_validation_epoch_end(self) -> None:
-        self.validation = self.navigation.compute() | {
-            name: fmean(v) for name, v in self._validation_losses.items()
-        }
+        self.validation = self.navigation.compute() | {name: fmean(v) for name, v in self._validation_losses.items()}
         self.navigation.reset()
         self._validation_losses.clear()
 
     def monitored(self) -> float:
         """Higher is better, so the lengths count against it."""
         lower_is_better = set(IN_METRES) - {"gp"}
-        return sum(
-            self.validation[name] * (-1 if name in lower_is_better else 1)
-            for name in self.recipe.data.monitor
-        )
+        return sum(self.validation[name] * (-1 if name in lower_is_better else 1) for name in self.recipe.data.monitor)
 
     def checkpoint(self, resumable: bool) -> Checkpoint:
         inputs = self.data.inputs

@@ -14,6 +14,9 @@ from vlnlab.core.geometry import bearing, nearest_view
 from vlnlab.core.rows import first_true, pick
 from vlnlab.world.graph import Graph, graph_file, read_graph
 
+# Between coinciding viewpoints, a step of no cost would let a shortest path go back and forth for ever.
+_SHORTEST_EDGE = 1e-8
+
 
 class Atlas:
     def __init__(self, graphs: dict[str, Graph]) -> None:
@@ -24,7 +27,7 @@ class Atlas:
         for scan, graph in graphs.items():
             self.nodes[scan] = {name: first + i for i, name in enumerate(graph.viewpoints)}
             here, there = graph.adjacent.nonzero()
-            lengths = np.linalg.norm(graph.positions[there] - graph.positions[here], axis=1)
+            lengths = np.linalg.norm(graph.positions[there] - graph.positions[here], axis=1).clip(_SHORTEST_EDGE)
             distances.append(dijkstra(csr_array((lengths, (here, there)), graph.adjacent.shape)).ravel())
             edges.append(np.stack([here, there]) + first)
             first += len(graph.viewpoints)
@@ -36,9 +39,10 @@ class Atlas:
         # Each scan's square table lies end to end, so d(a, b) = _distances[_row[a] + b].
         self._distances = torch.from_numpy(np.concatenate(distances))
         self._row = self.scan_size.cumsum(0) - self.scan_size - self.scan_start
-        self.neighbours = _neighbour_table(*torch.from_numpy(np.concatenate(edges, 1)), first)  # [N, K]
+        self.neighbours = _neighbour_table(torch.from_numpy(np.concatenate(edges, 1)), first)  # [N, K]
 
-        self.edge_lengths = (self.positions[self.neighbours] - self.positions[:, None]).norm(dim=-1)  # [N, K]
+        offsets = self.positions[self.neighbours] - self.positions[:, None]
+        self.edge_lengths = offsets.norm(dim=-1).clamp(min=_SHORTEST_EDGE)  # [N, K]
         # MatterSim subtracts in single precision, which decides the view of a borderline neighbour.
         single = self.positions.float()
         angles = bearing((single[self.neighbours] - single[:, None]).double())
@@ -72,11 +76,9 @@ class Atlas:
         """[B, P], both ends included. A path to an unreachable end is its start alone."""
         path, here = [start], start
         moving = (here != end) & self.distance(start, end).isfinite()
-        # The bound matters only where two viewpoints coincide, and a step could be undone at no cost.
-        while moving.any() and len(path) < len(self.keys):
+        while moving.any():
             options = self.neighbours[here]
             total = self.edge_lengths[here] + self.distance(options, end[:, None])
-            total -= 1e-9 * (options == end[:, None])
             here = torch.where(moving, pick(options, total.argmin(1)), here)
             path.append(here.masked_fill(~moving, -1))
             moving = moving & (here != end)
@@ -88,7 +90,8 @@ class Atlas:
         return torch.cat([start_facing[:, None], self.neighbour_views[paths[:, :-1], column]], 1)
 
 
-def _neighbour_table(here: Tensor, there: Tensor, nodes: int) -> Tensor:
+def _neighbour_table(edges: Tensor, nodes: int) -> Tensor:
+    here, there = edges
     degree = torch.bincount(here, minlength=nodes)
     real = torch.arange(max(1, int(degree.max()))) < degree[:, None]
     return torch.full(real.shape, -1).masked_scatter_(real, there)

@@ -55,9 +55,7 @@ def redraw(atlas: Atlas, episodes: Episodes, generator: torch.Generator) -> Epis
     chosen = torch.rand(len(episodes), generator=generator) < episodes.reroute
     if not chosen.any():
         return episodes
-    goal = pick(
-        episodes.goals, torch.multinomial((episodes.goals >= 0).float(), 1, generator=generator)[:, 0]
-    )
+    goal = pick(episodes.goals, torch.multinomial((episodes.goals >= 0).float(), 1, generator=generator)[:, 0])
     direct = atlas.shortest_paths(episodes.start, goal).masked_fill(~chosen[:, None], -1)
     return episodes.but(path=compact(torch.cat([episodes.path.masked_fill(chosen[:, None], -1), direct], 1)))
 

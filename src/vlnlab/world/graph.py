@@ -30,9 +30,7 @@ def read_graph(path: Path) -> Graph:
     with reading(path, "a viewpoint"):
         included = np.flatnonzero([record["included"] for record in records])
         viewpoints = [as_id(records[i]["image_id"]) for i in included]
-        positions = np.array([records[i]["pose"] for i in included], np.float64).reshape(-1, 16)[
-            :, [3, 7, 11]
-        ]
+        positions = np.array([records[i]["pose"] for i in included], np.float64).reshape(-1, 16)[:, [3, 7, 11]]
         # Much faster than converting the nested lists.
         flags = b"".join(bytes(records[i]["unobstructed"]) for i in included)
         adjacent = np.frombuffer(flags, np.uint8).reshape(len(included), len(records))[:, included] > 0

@@ -16,12 +16,7 @@ class Simulator:
     """An action is the node to go to. Naming the current node stops."""
 
     def __init__(
-        self,
-        atlas: Atlas,
-        views: ViewTable,
-        objects: ObjectTable | None,
-        rules: NavigationSettings,
-        mapped: bool,
+        self, atlas: Atlas, views: ViewTable, objects: ObjectTable | None, rules: NavigationSettings, mapped: bool
     ) -> None:
         """`mapped` keeps a map of the discovered graph, so that an action may name any node on it."""
         self.atlas, self.views, self.objects, self.rules, self.mapped = atlas, views, objects, rules, mapped
@@ -62,9 +57,7 @@ class Simulator:
             crossed = torch.cat([previous[:, None], walked[:, state.walked.shape[1] :]], 1)
             previous = pick(crossed, count(crossed) - 2)
         _, column = self.atlas.edge(previous, target)
-        turn = egocentric_code(
-            self.atlas.neighbour_angles[previous, column][:, None], state.facing, tilt=False
-        )
+        turn = egocentric_code(self.atlas.neighbour_angles[previous, column][:, None], state.facing, tilt=False)
         return SimState(
             episode=state.episode,
             step=state.step + 1,

@@ -1,0 +1,148 @@
+"""Fixed work on R2R val_unseen, through the code that `vlnlab run` uses. docs/speed.md gives the method."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from vlnlab.agent.choosers import follow_path, greedy, sample
+from vlnlab.agent.evaluate import predict_split
+from vlnlab.agent.rollout import Chooser
+from vlnlab.bench.stores import random_tokens, random_views
+from vlnlab.core.errors import InputError, look_up
+from vlnlab.core.files import digest
+from vlnlab.data.split import load_split
+from vlnlab.experiment.inputs import needed_stores, open_inputs
+from vlnlab.experiment.locate import Locator, build_once
+from vlnlab.models.backbone import Policy
+from vlnlab.settings.load import load_recipe
+from vlnlab.settings.recipe import DataSettings, Recipe, Source
+from vlnlab.training.finetune import FinetuneModule
+from vlnlab.training.run import build_stage, fit
+from vlnlab.world.atlas import Atlas
+from vlnlab.world.types import Episodes, SimState
+
+_SPLIT = "val_unseen"
+_EPISODES, _ITERATIONS = 192, 6
+_SMALL = ("width=256", "heads=4", "feedforward=1024", "text.layers=3", "fusion_layers=2", "panorama_layers=1")
+_AGENTS = {"hamt": ("hamt-r2r", 768), "sig": ("sig-hamt-r2r", 512), "duet": ("duet-r2r", 768)}
+
+
+def forced(choose: Chooser) -> Chooser:
+    """Pays for the choice, then takes the reference action, so that the work does not depend on the weights."""
+
+    def choose_and_follow(policy: Policy, state: SimState, episodes: Episodes) -> torch.Tensor:
+        choose(policy, state, episodes)
+        return follow_path(policy, state, episodes)
+
+    return choose_and_follow
+
+
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+class Stopwatch(pl.Callback):
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.ends.append(now())
+
+
+def _recipe(agent: str, root: Path, size: str, *overrides: str) -> Recipe:
+    """The paper's recipe, on val_unseen with random stores."""
+    name, width = _AGENTS[agent]
+    small = [f"model.{setting}" for setting in _SMALL if size == "small"]
+    recipe = load_recipe(name, [*small, *overrides])
+    recipe.data = DataSettings(root=str(root), train={"main": Source(split=_SPLIT)}, evaluate=[], select=_SPLIT)
+    where = Locator(recipe.data)
+    keys = load_split(*where.annotations(Source(split=_SPLIT)), where.connectivity).atlas.keys
+    builders: dict[str, Callable[..., object]] = {"views": partial(random_views, width=width), "tokens": random_tokens}
+    for kind in needed_stores(recipe):
+        path = (where.cache / f"random-{kind}-{digest(keys, width if kind == 'views' else None)}").resolve()
+        build_once(path, path, partial(builders[kind], path, keys))
+        getattr(recipe.data, kind).path = str(path)
+    return recipe
+
+
+def _evaluation(agent: str, root: Path, size: str) -> float:
+    recipe = _recipe(agent, root, size, "pretrain.steps=0")
+    module = build_stage(open_inputs(recipe), "finetune")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    backbone, split, batch = (module.agent.backbone.to(device), module.data.selection, recipe.trainer.eval_batch_size)
+    shuffled = split.episodes[torch.randperm(len(split.records), generator=torch.Generator().manual_seed(0))]
+    timed = replace(split, episodes=shuffled[:_EPISODES])
+    predict_split(
+        backbone, module.data.simulator.resident(device), replace(split, episodes=shuffled[-16:]), batch, forced(greedy)
+    )
+    start = now()
+    predict_split(backbone, module.data.simulator.resident(device), timed, batch, forced(greedy))
+    return (now() - start) / len(timed.episodes)
+
+
+def _training(stage: str, steps: int, overrides: tuple[str, ...], agent: str, root: Path, size: str) -> float:
+    recipe = _recipe(agent, root, size, f"{stage}.steps={steps + 1}", *overrides)
+    module, stopwatch = build_stage(open_inputs(recipe), stage), Stopwatch()
+    if isinstance(module, FinetuneModule):
+        module.choose = forced(sample)
+    fit(module, [stopwatch], limit_val_batches=0)
+    return (stopwatch.ends[-1] - stopwatch.ends[0]) / steps
+
+
+def _startup(root: Path, size: str) -> float:
+    folder = Locator(DataSettings(root=str(root))).connectivity
+    start = now()
+    scans = [file.name.removesuffix("_connectivity.json") for file in folder.glob("*_connectivity.json")]
+    if not scans:
+        raise InputError(f"{folder}: holds no graphs. Give --data a folder that has connectivity/.")
+    Atlas.load(folder, scans)
+    return now() - start
+
+
+_finetune = partial(_training, "finetune", _ITERATIONS, ("pretrain.steps=0",))
+_SAP_ONLY = ("pretrain.batch_size=32", "pretrain.tasks={mlm: 0, mrc: 0}")
+WORKLOADS: dict[str, tuple[str, Callable[[Path, str], float]]] = {
+    "eval-hamt": ("episode", partial(_evaluation, "hamt")),
+    "eval-duet": ("episode", partial(_evaluation, "duet")),
+    **{f"finetune-{agent}": ("iteration", partial(_finetune, agent)) for agent in _AGENTS},
+    "pretrain-sig": ("step", partial(_training, "pretrain", 17, ("pretrain.batch_size=32",), "sig")),
+    "pretrain-duet": ("step", partial(_training, "pretrain", _ITERATIONS, _SAP_ONLY, "duet")),
+    "startup": ("start", _startup),
+}
+
+
+def gemm_gflops(side: int = 2048, repeats: int = 8) -> float:
+    """The CPU's best single-precision matrix product rate."""
+    left, right, seconds = torch.randn(side, side), torch.randn(side, side), []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        torch.mm(left, right)
+        seconds.append(time.perf_counter() - start)
+    return 2 * side**3 / min(seconds) / 1e9
+
+
+def bench(workload: str, root: Path, size: str = "paper", threads: int | None = None) -> dict[str, Any]:
+    unit, measure = look_up(WORKLOADS, workload, "workload")
+    torch.set_num_threads(threads or torch.get_num_threads())
+    seconds = measure(root, size)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "workload": workload,
+        "size": size,
+        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu",
+        "threads": torch.get_num_threads(),
+        "unit": unit,
+        "seconds": seconds,
+        "gemm_gflops": gemm_gflops(),
+        "peak_gb": peak / 1e9,
+    }
