@@ -59,7 +59,11 @@ class Agent(nn.Module):
                 "Give the recipe the sizes of this file."
             )
         self.load_state_dict(weights, strict=False)
-        parts = sorted({".".join(name.split(".")[: 3 if name.startswith("backbone.text") else 2]) for name in fresh})
-        log.info(
-            "took %d tensors from %s; starting afresh: %s", len(own) - len(fresh), source, ", ".join(parts) or "nothing"
-        )
+        log.info("took %d tensors from %s; starting afresh: %s", len(own) - len(fresh), source, _parts(fresh))
+        if unused and not text_only:
+            log.info("left unused: %s", _parts(unused))
+
+
+def _parts(names: list[str]) -> str:
+    depths = {name: 3 if name.startswith(("backbone.text", "backbone.panorama")) else 2 for name in names}
+    return ", ".join(sorted({".".join(name.split(".")[:depth]) for name, depth in depths.items()})) or "nothing"

@@ -97,7 +97,7 @@ class TextEncoder(nn.Module):
 
     def forward(self, ids: Tensor) -> TextCode:
         layout = Layout.of(ids >= 0)
-        kept = [self.known.get(key) for key in _keys(ids)] if self.known else [None]
+        kept = [self.known.get(key) for key in _keys(ids)] if self.cached and self.known else [None]
         found = [tokens for tokens in kept if tokens is not None]
         tokens = torch.cat(found).to(ids.device) if len(found) == len(kept) else self.base(ids, layout)
         if self.bridged:
