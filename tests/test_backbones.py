@@ -16,6 +16,7 @@ from vlnlab.world.simulator import row_table
 # R4R's paths revisit nodes; REVERIE has objects, and nodes without any.
 AGENTS = {
     **{f"{name}-{dataset}": (f"{name}-{dataset}",) for name in BACKBONES for dataset in ("r2r", "r4r", "reverie")},
+    "hamt that walks back": ("hamt-r2r", "model.navigation.walk_back=true", "model.hamt.mark_visited=true"),
     "sig": ("sig-hamt-r2r", "model.freeze_text=false", "model.hamt.freeze_history=false"),
     **{
         f"lean {name}": (f"{name}-r2r", "model.panorama_layers=0", "model.navigation.context_stride=4")

@@ -41,7 +41,8 @@ class Tables:
         )
 
     def simulator(self, backbone: Backbone) -> Simulator:
-        return Simulator(self.atlas, self.views, self.objects, backbone.settings.navigation, backbone.mapped)
+        mapped = backbone.mapped or backbone.walk_back
+        return Simulator(self.atlas, self.views, self.objects, backbone.settings.navigation, mapped)
 
     def ready(self, split: Split, model: ModelSettings, tokenizer: str | None, training: bool = False) -> Split:
         """The split with its tokens and, for training, its target objects."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from vlnlab.core.rows import Rows, true_rows
+from vlnlab.models.layers import CrossLayer, Projection
 from vlnlab.models.packing import Stream
 from vlnlab.models.text import TextCode, TextEncoder
 from vlnlab.settings.model import ModelSettings
@@ -69,6 +70,17 @@ class Backbone(nn.Module):
         rules = model.navigation
         self.revisit = self.revisits if rules.revisit is None else rules.revisit
         self.walk_back = self.walks_back if rules.walk_back is None else rules.walk_back
+
+    @torch.no_grad()
+    def align(self) -> None:
+        """Projects features as the text is projected, and makes cross-attention start as their dot product."""
+        for module in self.modules():
+            if isinstance(module, CrossLayer):
+                query = module.cross.query.weight
+                module.cross.key_value.weight[: len(query)] = query.normal_(std=1.3 / len(query) ** 0.5)
+            elif isinstance(module, Projection) and self.text.bridged:
+                if module.linear.weight.shape == self.text.bridge.weight.shape:
+                    module.linear.weight.copy_(self.text.bridge.weight)
 
     def encode_text(self, tokens: Tensor) -> TextCode:
         return self.text(tokens)

@@ -37,9 +37,9 @@ class Hamt(Backbone):
         self, text: TextCode, memory: Tensor | None, pano: Panorama, sight: Sight, at: Situation, want: Want
     ) -> Readout:
         # Columns: history [CLS], T steps, then unless finished STOP, K neighbours, 36 views and O objects.
-        parts = [self.history(memory, at)]
+        parts, visited = [self.history(memory, at)], is_visited(pano.neighbours, at)
         if not at.finished:
-            parts.append(self.observation(pano))
+            parts.append(self.observation(pano, visited))
             if pano.objects is not None:
                 kind = self.observation.roles.weight[STOP] + self.observation.kind
                 parts.append(self.objects(pano, pano.objects, kind))
@@ -66,9 +66,7 @@ class Hamt(Backbone):
             scores = score_columns(self.action, tokens, layout, actions, gate)
             if grounding is not None and self.options.stop == "object_index":
                 scores = torch.cat([grounding.logits.argmax(1, keepdim=True), scores[:, 1:]], 1)
-            policies["local"] = neighbour_policy(
-                pano, scores, None if self.revisit else is_visited(pano.neighbours, at)
-            )
+            policies["local"] = neighbour_policy(pano, scores, None if self.revisit else visited)
         return Readout(
             policies,
             grounding if want.grounding else None,

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from vlnlab.core.geometry import VIEWS, view_angles
 from vlnlab.core.rows import pick
@@ -11,7 +12,7 @@ from vlnlab.settings.model import ModelSettings
 from vlnlab.store.table import Objects
 from vlnlab.world.types import Panorama, Situation
 
-CONTEXT, NAVIGABLE, STOP = range(3)
+CONTEXT, NAVIGABLE, STOP, VISITED = range(4)
 
 
 class Features(nn.Module):
@@ -39,11 +40,11 @@ class Observation(nn.Module):
         assert model.view_width is not None
         self.features, self.has_stop = Features(model), model.hamt.stop == "token"
         self.image, self.angle = Projection(model.view_width, model.width), Projection(4, model.width)
-        self.roles = table(3, model.width, model.table_init)
+        self.roles = table(3 + model.hamt.mark_visited, model.width, model.table_init)
         self.kind = nn.Parameter(torch.zeros(model.width))
         self.norm, self.dropout = nn.LayerNorm(model.width, EPS), Dropout(model.dropout)
 
-    def forward(self, pano: Panorama) -> tuple[Tensor, Layout]:
+    def forward(self, pano: Panorama, visited: Tensor) -> tuple[Tensor, Layout]:
         """A table of STOP, K neighbours and 36 views. STOP has zeros for its image and angles."""
         present, views, angles = pano.sights()
         present = torch.cat([torch.full_like(present[:, :1], self.has_stop), present], 1)
@@ -51,7 +52,8 @@ class Observation(nn.Module):
         moves = (column > 0)[:, None]
         raw = pano.views[item, views[item, column - 1]] * moves
         codes = pano.relative_code(angles)[item, column - 1] * moves
-        role = torch.where(column == 0, STOP, (column <= pano.neighbours.shape[1]) * NAVIGABLE)
+        neighbours = torch.where(visited & (self.roles.num_embeddings > VISITED), VISITED, NAVIGABLE)
+        role = pad(pad(neighbours, (1, 0), value=STOP), (0, VIEWS), value=CONTEXT)[item, column]
         summed = self.image(self.features(raw)) + self.angle(codes) + self.roles(role) + self.kind
         return self.dropout(self.norm(summed)), Layout.of(present)
 

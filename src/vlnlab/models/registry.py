@@ -8,4 +8,7 @@ BACKBONES: dict[str, type[Backbone]] = {"hamt": Hamt, "duet": Duet}
 
 
 def build_backbone(name: str, model: ModelSettings) -> Backbone:
-    return look_up(BACKBONES, name, "backbone")(model)
+    backbone = look_up(BACKBONES, name, "backbone")(model)
+    if model.aligned_init:
+        backbone.align()
+    return backbone

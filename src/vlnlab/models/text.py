@@ -5,6 +5,7 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from tqdm import tqdm
 
 from vlnlab.core.rows import count
@@ -12,6 +13,7 @@ from vlnlab.models.layers import EPS, Attention, Dropout, Shape, Stack, linear, 
 from vlnlab.models.packing import Layout
 from vlnlab.settings.model import ModelSettings
 
+_WORD_SCALE = 0.25
 _WAVES, _REACHES = 8, (1, 3, 8, 20, 50)
 
 
@@ -83,6 +85,7 @@ class TextEncoder(nn.Module):
         self.bridged = self.base.words.embedding_dim != model.width or model.text.extra_layers > 0
         if self.bridged:
             self.bridge = linear(self.base.words.embedding_dim, model.width)
+            self.word_bridge = linear(self.base.words.embedding_dim, model.width)
             self.positions = linear(_WAVES + 2 * len(_REACHES), model.width)
             self.norm, self.dropout = nn.LayerNorm(model.width, EPS), Dropout(model.dropout)
             self.layers = Stack(model.text.extra_layers, Shape.of(model))
@@ -101,7 +104,9 @@ class TextEncoder(nn.Module):
         found = [tokens for tokens in kept if tokens is not None]
         tokens = torch.cat(found).to(ids.device) if len(found) == len(kept) else self.base(ids, layout)
         if self.bridged:
-            placed = self.bridge(tokens) + self.positions(_places(layout))
+            # A sentence model's outputs blur opposites such as left and right, so the bare word goes in too.
+            words = functional.layer_norm(self.base.words(ids[layout.present]), tokens.shape[1:]) * _WORD_SCALE
+            placed = self.bridge(tokens) + self.word_bridge(words) + self.positions(_places(layout))
             tokens = self.layers(self.dropout(self.norm(placed)), layout)
         return TextCode(tokens, layout)
 

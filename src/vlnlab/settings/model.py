@@ -55,6 +55,7 @@ class HamtSettings:
     action: str = one_of("text", "plain", "history")  # the [CLS] that multiplies each candidate
     # token: a STOP token. object_index: the released REVERIE agent's stop logit, its best object's index.
     stop: str = one_of("token", "object_index")
+    mark_visited: bool = False  # tell it which neighbours it has visited
     adapter: bool = False  # VLN-SIG's residual block on raw features
     adapter_dropout: list[float] = field(default_factory=lambda: [0.3, 0.5])
     panorama_dropout: bool = True  # on the input of the history's panorama encoder
@@ -84,6 +85,8 @@ class ModelSettings:
     feature_dropout: float = within(0.4, 0, 0.99)
     freeze_text: bool = False
     table_init: float = 0.02  # spread of the type and step embeddings at the start
+    # For features from the text's own encoder: start with each view attending to the words that resemble it.
+    aligned_init: bool = False
     # Filled in from the stores.
     view_width: int | None = None
     object_width: int | None = None

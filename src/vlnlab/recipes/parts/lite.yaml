@@ -6,27 +6,27 @@ data:
   select: val_seen
 model:
   feature_dropout: 0.3
+  aligned_init: true
   text:
     tokenizer: sentence-transformers/all-MiniLM-L6-v2
     init: sentence-transformers/all-MiniLM-L6-v2
-    layers: 2
+    layers: 6
     cached: true
     extra_layers: 1
     max_tokens: 64
-  navigation: {max_steps: 10, revisit: false}
 semantics: {size: 256}
 pretrain:
-  steps: 500
-  learning_rate: 5.0e-4
-  warmup: 50
-  validate_every: 250
-  save_every: 125
-  tasks: {mlm: 1, itm: 1, sap: 3, sar: 1, sprel: 1, mtm: 1, mpm: 1, apig: 1}
-finetune:
-  steps: 2000
-  batch_size: 32
+  steps: 300
   learning_rate: 1.0e-3
+  warmup: 30
+  validate_every: 150
+  save_every: 75
+  tasks: {mlm: 1, itm: 1, sap: 8, sar: 1, sprel: 1, mtm: 1, mpm: 1, apig: 1}
+finetune:
+  batch_size: 24
+  learning_rate: 1.5e-3
   warmup: 100
+  rollout_every: 2
   apig_weight: 0.1
-  validate_every: 500
-  save_every: 250
+  validate_every: 400
+  save_every: 100

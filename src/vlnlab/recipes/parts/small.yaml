@@ -1,15 +1,18 @@
 # A narrow agent that trains on a CPU in minutes. It leaves out the costliest parts of the papers' models.
 model:
-  width: 128
-  heads: 4
-  feedforward: 256
+  width: 96
+  heads: 3
+  feedforward: 192
   fusion_layers: 2
   panorama_layers: 0
+  dropout: 0.0
   attention_dropout: 0.0
   table_init: 0.5
   navigation:
+    max_steps: 10
+    revisit: false
     context_rows: [1]
-    context_stride: 3
+    context_stride: 6  # straight ahead and behind
   hamt:
     text_update: none
     action: plain
