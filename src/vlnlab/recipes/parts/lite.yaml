@@ -30,3 +30,10 @@ finetune:
   apig_weight: 0.1
   validate_every: 400
   save_every: 100
+per_backbone:
+  # HAMT has no map, so it must learn to turn back, and that takes a sampled rollout at every step.
+  hamt:
+    model:
+      navigation: {max_steps: 12, revisit: true, context_stride: 3}
+      hamt: {mark_visited: true, action: history}
+    finetune: {batch_size: 32, rollout_every: 1}
