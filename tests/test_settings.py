@@ -54,6 +54,14 @@ def test_a_users_file_extends_others(tmp_path, encoding):
     assert load_recipe(str(tmp_path / "mine.yaml"), ["backbone=duet"]).model.width == 48
 
 
+def test_another_feature_file_does_not_inherit_the_recipes_encoder():
+    def encoder(*overrides):
+        return load_recipe("sig-hamt-r2r", overrides).data.views.encoder
+
+    assert (encoder(), encoder("data.views.path=mine.hdf5")) == ("openai/clip-vit-base-patch16", None)
+    assert encoder("data.views.encoder=dino", "data.views.path=mine.hdf5") == "dino"
+
+
 def test_a_loop_of_files_is_refused(tmp_path):
     (tmp_path / "a.yaml").write_text("extends: a.yaml")
     with pytest.raises(InputError, match="extends itself"):

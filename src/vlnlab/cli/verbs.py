@@ -59,15 +59,17 @@ def recipes(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> None:
+    from vlnlab.agent.evaluate import predict_split
     from vlnlab.data.submission import write_predictions
     from vlnlab.experiment.checkpoint import Checkpoint
-    from vlnlab.experiment.predict import predict
+    from vlnlab.experiment.predict import set_up
 
     _keep_inputs(args.out, args.checkpoint, args.annotations, args.boxes)
     checkpoint = Checkpoint.load(args.checkpoint)
     args.dataset = args.dataset or checkpoint.recipe.data.dataset
     split, control = _split(args, labels=False), args.control or checkpoint.recipe.data.control
-    answers = predict(checkpoint, split, args.views, args.objects, control, args.device, args.batch_size)
+    ready = set_up(checkpoint, split, args.views, args.objects, control, args.device)
+    answers = predict_split(*ready, args.batch_size or checkpoint.recipe.trainer.eval_batch_size)
     write_predictions(args.out, split, answers)
     log.info("wrote %d predictions to %s", len(answers), args.out)
 

@@ -1,13 +1,11 @@
-"""A checkpoint's predictions for any annotation file."""
+"""Readies a checkpoint to predict any annotation file."""
 
 from pathlib import Path
 
 import torch
 
-from vlnlab.agent.evaluate import predict_split
 from vlnlab.core.errors import InputError
 from vlnlab.data.split import Split
-from vlnlab.data.submission import Answers
 from vlnlab.experiment.checkpoint import Checkpoint
 from vlnlab.experiment.tables import Tables
 from vlnlab.models.backbone import Backbone
@@ -44,16 +42,3 @@ def set_up(
         tables.simulator(backbone).resident(device),
         tables.ready(split, backbone.settings, checkpoint.tokenizer),
     )
-
-
-def predict(
-    checkpoint: Checkpoint,
-    split: Split,
-    views: Path,
-    objects: Path | None = None,
-    control: str = "none",
-    device: str | None = None,
-    batch_size: int | None = None,
-) -> Answers:
-    ready = set_up(checkpoint, split, views, objects, control, device)
-    return predict_split(*ready, batch_size or checkpoint.recipe.trainer.eval_batch_size)

@@ -26,7 +26,8 @@ def recipe_names() -> list[str]:
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     """`name` is a packaged recipe or a YAML file."""
     documents = list(_documents(name, Path(), ()))
-    documents += [(f"'{override}'", _parse_override(override)) for override in overrides]
+    changes = [(f"'{override}'", _parse_override(override)) for override in overrides]
+    documents += [(origin, _stale_encoders(change)) for origin, change in changes] + changes
     backbone = next((d["backbone"] for _, d in reversed(documents) if "backbone" in d), Recipe.backbone)
     layers = []
     for origin, document in documents:
@@ -96,7 +97,17 @@ def _documents(name: str, beside: Path, chain: tuple[Path, ...]) -> Iterator[tup
     parents = document.pop("extends", None) or []
     for parent in parents if isinstance(parents, list) else [parents]:
         yield from _documents(str(parent), path.parent, (*chain, path))
+    yield str(path), _stale_encoders(document)
     yield str(path), document
+
+
+def _stale_encoders(document: dict[str, Any]) -> dict[str, Any]:
+    """Settings that clear the encoder of each feature file that `document` replaces: it was the old file's."""
+    data = document["data"] if isinstance(document.get("data"), dict) else {}
+    replaced = [
+        kind for kind in ("views", "tokens", "objects") if isinstance(data.get(kind), dict) and "path" in data[kind]
+    ]
+    return {"data": {kind: {"encoder": None} for kind in replaced}}
 
 
 def _parse_override(override: str) -> dict[str, Any]:
