@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 import tiny
 from formats import read
@@ -13,8 +12,6 @@ from vlnlab.data.registry import BENCHMARKS
 from vlnlab.experiment.locate import Locator
 from vlnlab.settings.load import load_recipe, recipe_names
 from vlnlab.settings.recipe import Source
-from vlnlab.store.lmdb import Description, write_store
-from vlnlab.store.table import object_arrays
 
 CELLS = [f"{backbone}-{dataset}" for backbone in tiny.BACKBONES for dataset in BENCHMARKS]
 
@@ -74,7 +71,9 @@ def test_awkward_object_episodes_train_and_are_counted(cli, own_houses, tmp_path
     write_json(own_houses / "REVERIE/REVERIE_train.json", rows)
     write_json(own_houses / "REVERIE/BBoxes.json", boxes)
     shutil.rmtree(own_houses / "stores/objects")
-    store_objects(own_houses, {key: [name for name in seen if name != "999"] for key, seen in boxes.items()})
+    tiny.store_objects(
+        own_houses / "stores/objects", {key: [name for name in seen if name != "999"] for key, seen in boxes.items()}
+    )
 
     own = ["data.train.main.pretrain=true", "data.files.val_unseen=REVERIE/REVERIE_train.json", "pretrain.tasks.og=1"]
     limit = ["model.navigation.train_objects=2", "finetune.batch_size=12", "pretrain.batch_size=12"]
@@ -84,18 +83,9 @@ def test_awkward_object_episodes_train_and_are_counted(cli, own_houses, tmp_path
     assert read(tmp_path / "run/metrics.json")["val_unseen"]["episodes"] == 12
 
 
-def store_objects(root, ids):
-    def arrays(n, names):
-        return object_arrays(names, np.ones((n, 8), np.float32), np.zeros((n, 2)), np.ones((n, 4)), np.zeros(n))
-
-    write_store(
-        root / "stores/objects",
-        Description("objects"),
-        ((key, arrays(len(names), names)) for key, names in ids.items() if names),
+def test_the_language_filter_and_the_step_limit_count_what_they_cut(cli, houses, tmp_path):
+    done = train(
+        cli, houses, tmp_path, "hamt-rxr", "data.languages=[en]", "pretrain.steps=0", "model.navigation.max_steps=2"
     )
-
-
-def test_the_language_filter(cli, houses, tmp_path):
-    done = train(cli, houses, tmp_path, "hamt-rxr", "data.languages=[en]", "pretrain.steps=0")
-    assert "kept 7 of 10 instructions" in done.err
+    assert "kept 7 of 10 instructions" in done.err and "18 annotated paths are taught only up to" in done.err
     assert read(tmp_path / "metrics.json")["val_unseen"]["episodes"] == 7

@@ -9,6 +9,7 @@ import torch
 
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import write_json
+from vlnlab.data.boxes import read_boxes
 from vlnlab.extract.captions import PATCH_SIDE, build_word_tokens, read_captions
 from vlnlab.store.lmdb import Store
 from vlnlab.store.patches import TokenTable
@@ -141,3 +142,11 @@ def test_caption_views_and_tokens(tmp_path):
     corners = view.weighted(torch.eye(PATCH_SIDE**2)[[0, PATCH_SIDE - 1]]).tolist()
     left, right = ({word: round(share, 2) for word, share in zip(words, row) if share > 0.01} for row in corners)
     assert (left, right) == ({"tv stand": 1}, {"sofa": 0.5, "lamp": 0.5})
+
+
+@pytest.mark.parametrize("damage", [{"visible_pos": [36]}, {"bbox2d": [[0, 0, None, 5]]}, {"bbox2d": []}])
+def test_a_bad_box_is_named(tmp_path, damage):
+    seen = {"name": "lamp", "visible_pos": [3], "bbox2d": [[0, 0, 5, 5]]}
+    write_json(tmp_path / "boxes.json", {"scan_a": {"5": seen | damage}})
+    with pytest.raises(InputError, match=r"boxes\.json: entry 'scan_a' is malformed"):
+        read_boxes(tmp_path / "boxes.json")

@@ -1,7 +1,11 @@
 """Tiny agents on the generated houses."""
 
+import numpy as np
+
 from vlnlab.experiment.inputs import open_inputs
 from vlnlab.settings.load import load_recipe
+from vlnlab.store.lmdb import Description, write_store
+from vlnlab.store.table import object_arrays
 from vlnlab.training.run import build_stage
 
 BACKBONES = ("hamt", "duet")
@@ -40,3 +44,14 @@ def stage(root, name, which, *overrides):
     for codebook in module.agent.codebooks().values():
         codebook.start(module.data.inputs.token_frequencies())
     return module
+
+
+def store_objects(path, ids):
+    """A store of alike objects, with these ids at each viewpoint."""
+
+    def arrays(n, names):
+        made = object_arrays(names, np.ones((n, 8), np.float32), np.zeros((n, 2)), np.ones((n, 4)), np.zeros(n))
+        return made | {"logits": made["features"]}
+
+    entries = ((key, arrays(len(names), names)) for key, names in ids.items() if names)
+    return write_store(path, Description("objects"), entries)

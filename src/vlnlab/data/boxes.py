@@ -1,9 +1,14 @@
 """REVERIE's object boxes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from vlnlab.core.files import as_id, read_mapping, reading
+from vlnlab.core.geometry import VIEWS
 
 
 @dataclass(frozen=True)
@@ -20,15 +25,31 @@ def box_files(path: Path) -> list[Path]:
     return sorted(path.glob("*.json")) if path.is_dir() else [path]
 
 
-def read_boxes(path: Path) -> dict[str, list[Sighting]]:
-    """Visible objects by `{scan}_{viewpoint}`, from the merged BBoxes.json or the raw BBox folder."""
-    sightings = {}
+def _visible(path: Path) -> Iterator[tuple[Path, str, dict[str, Any]]]:
+    """Each `{scan}_{viewpoint}` with its visible objects, from the merged BBoxes.json or the raw BBox folder."""
     for file in box_files(path):
         for key, objects in read_mapping(file).items():
             with reading(file, f"entry '{key}'"):
-                sightings[file.stem if path.is_dir() else key] = [
-                    Sighting(as_id(number), seen["name"].replace("#", " "), seen["visible_pos"], seen["bbox2d"])
-                    for number, seen in objects.items()
-                    if seen["visible_pos"]
-                ]
+                visible = {as_id(number): seen for number, seen in objects.items() if seen["visible_pos"]}
+            yield file, file.stem if path.is_dir() else key, visible
+
+
+def read_visibility(path: Path) -> dict[str, list[str]]:
+    """The ids of the objects that each viewpoint sees."""
+    return {key: list(objects) for _, key, objects in _visible(path)}
+
+
+def read_boxes(path: Path) -> dict[str, list[Sighting]]:
+    sightings = {}
+    for file, key, objects in _visible(path):
+        with reading(file, f"entry '{key}'"):
+            sightings[key] = [_sighting(number, seen) for number, seen in objects.items()]
     return sightings
+
+
+def _sighting(object_id: str, seen: dict[str, Any]) -> Sighting:
+    views = [int(as_id(view)) for view in seen["visible_pos"]]
+    boxes = np.array(seen["bbox2d"], float).reshape(len(views), 4)
+    if not (np.isfinite(boxes).all() and min(views) >= 0 and max(views) < VIEWS):
+        raise ValueError(f"object {object_id} needs views from 0 to {VIEWS - 1} and finite boxes")
+    return Sighting(object_id, seen["name"].replace("#", " "), views, boxes.tolist())

@@ -10,7 +10,7 @@ from torch import Tensor
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import as_id
 from vlnlab.data.benchmark import Benchmark, as_number
-from vlnlab.data.boxes import read_boxes
+from vlnlab.data.boxes import read_visibility
 from vlnlab.data.records import Prediction, Record, Row, angle, episode_ids, instructions, viewpoints
 from vlnlab.metrics.navigation import Scores, remote_object_scores
 from vlnlab.world.atlas import Atlas
@@ -56,10 +56,10 @@ class Reverie(Benchmark):
             return
         boxes = boxes or find_boxes(path.parent)
         seen_from = defaultdict(list)
-        for key, objects in read_boxes(boxes).items():
+        for key, objects in read_visibility(boxes).items():
             scan, _, viewpoint = key.partition("_")
-            for seen in objects:
-                seen_from[scan, seen.object_id].append(viewpoint)
+            for object_id in objects:
+                seen_from[scan, object_id].append(viewpoint)
         for record in waiting:
             record.goals = seen_from[record.scan, record.object_id or ""]
             if not record.goals:

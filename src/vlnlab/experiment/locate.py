@@ -21,12 +21,8 @@ class Locator:
     def __init__(self, data: DataSettings) -> None:
         self.data = data
         self.cache = Path(data.cache or os.environ.get("VLNLAB_CACHE") or "~/.cache/vlnlab").expanduser()
-        if data.root is not None:
-            self.root = Path(data.root).expanduser()
-        elif data.houses.train:
-            self.root = self.cache / f"houses-{digest(describe_houses(data.houses))}"
-        else:
-            raise InputError("This recipe needs data. Add data.root=FOLDER; `vlnlab data check` lists its contents.")
+        generated = self.cache / f"houses-{digest(describe_houses(data.houses))}"
+        self.root = Path(data.root or (generated if data.houses.train else "data")).expanduser()
 
     def generate_houses(self) -> None:
         if not self.data.houses.train:

@@ -74,13 +74,13 @@ class Backbone(nn.Module):
     @torch.no_grad()
     def align(self) -> None:
         """Projects features as the text is projected, and makes cross-attention start as their dot product."""
+        bridge = self.text.bridge.weight if self.text.bridged else torch.empty(0)
         for module in self.modules():
             if isinstance(module, CrossLayer):
                 query = module.cross.query.weight
                 module.cross.key_value.weight[: len(query)] = query.normal_(std=1.3 / len(query) ** 0.5)
-            elif isinstance(module, Projection) and self.text.bridged:
-                if module.linear.weight.shape == self.text.bridge.weight.shape:
-                    module.linear.weight.copy_(self.text.bridge.weight)
+            elif isinstance(module, Projection) and module.linear.weight.shape == bridge.shape:
+                module.linear.weight.copy_(bridge)
 
     def encode_text(self, tokens: Tensor) -> TextCode:
         return self.text(tokens)

@@ -80,7 +80,7 @@ def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _documents(name: str, beside: Path, chain: tuple[Path, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
     """A file's settings, after those of the files that it extends."""
-    is_path = name.endswith((".yaml", ".yml"))
+    is_path = name.lower().endswith((".yaml", ".yml"))
     path = (beside / Path(name).expanduser()).resolve() if is_path else _PACKAGED / f"{name}.yaml"
     if not path.is_file():
         raise InputError(

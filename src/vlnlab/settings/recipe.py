@@ -43,7 +43,7 @@ class HouseSettings:
 
 @dataclass
 class DataSettings:
-    root: str | None = None
+    root: str | None = None  # default: ./data, or a folder in the cache for generated houses
     cache: str | None = None  # default: $VLNLAB_CACHE, or ~/.cache/vlnlab
     dataset: str = "r2r"
     connectivity: str | None = None  # default: connectivity/ or R2R/connectivity/ under the root

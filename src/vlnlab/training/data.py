@@ -1,5 +1,6 @@
 """LightningDataModules. An epoch is the steps up to the next validation."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from vlnlab.training.schedule import Cycle, generator_for, shuffled_rows
 from vlnlab.world.atlas import Atlas
 from vlnlab.world.expert import redraw
 from vlnlab.world.types import Episodes
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -83,16 +86,19 @@ def _loader(batches: Any, indices: Sequence[int], workers: int = 0) -> DataLoade
 class StageData(pl.LightningDataModule):
     settings: StageSettings
 
-    def __init__(self, inputs: Inputs, backbone: Backbone, sources: list[str]) -> None:
+    def __init__(self, inputs: Inputs, backbone: Backbone, sources: list[str], longest: int) -> None:
+        """`longest` is the most nodes of a path that the stage teaches."""
         super().__init__()
         self.inputs, self.recipe = inputs, inputs.recipe
         tables, model = inputs.tables, backbone.settings
         self.sources = {name: tables.ready(inputs.training[name], model, inputs.tokenizer, True) for name in sources}
         self.selection = tables.ready(inputs.evaluation[self.recipe.data.select], model, inputs.tokenizer, True)
         self.simulator = tables.simulator(backbone)
-        if not backbone.revisit:
-            for split in self.sources.values():
+        for split in self.sources.values():
+            if not backbone.revisit:
                 check_no_revisits(split)
+            if cut := int((count(split.episodes.path) > longest).sum()):
+                log.info("%s: %d annotated paths are taught only up to their first %d nodes", split.file, cut, longest)
 
     def batches(self, rank: int = 0, ranks: int = 1) -> Dataset[Any]:
         raise NotImplementedError
@@ -113,9 +119,8 @@ class PretrainData(StageData):
     """Streams from LMDB: a batch reads only the panoramas and targets that it needs."""
 
     def __init__(self, inputs: Inputs, backbone: Backbone) -> None:
-        super().__init__(
-            inputs, backbone, [name for name in inputs.training if inputs.recipe.data.train[name].pretrain]
-        )
+        sources = [name for name in inputs.training if inputs.recipe.data.train[name].pretrain]
+        super().__init__(inputs, backbone, sources, inputs.recipe.pretrain.max_nodes)
         self.settings, self.tasks = self.recipe.pretrain, pretraining_tasks(self.recipe)
         self.pool = Episodes.cat([split.episodes for split in self.sources.values()])
         codec = TextCodec(backbone.settings.text, inputs.tokenizer)
@@ -138,7 +143,8 @@ class FinetuneData(StageData):
     """Only episodes: what a rollout sees depends on where it goes."""
 
     def __init__(self, inputs: Inputs, backbone: Backbone) -> None:
-        super().__init__(inputs, backbone, [name for name in inputs.training if inputs.recipe.data.train[name].weight])
+        sources = [name for name in inputs.training if inputs.recipe.data.train[name].weight]
+        super().__init__(inputs, backbone, sources, backbone.settings.navigation.max_steps)
         self.settings = self.recipe.finetune
 
     def batches(self, rank: int = 0, ranks: int = 1) -> EpisodePairs:
