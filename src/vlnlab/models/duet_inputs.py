@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from vlnlab.core.geometry import angle_code
 from vlnlab.models.layers import EPS, Dropout, PreNormLayer, Projection, Shape, Stack, table
-from vlnlab.models.packing import Layout
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 from vlnlab.world.types import MapView, Panorama, Situation, egocentric_code
 
@@ -31,7 +31,7 @@ class PanoramaEncoder(nn.Module):
         self.layers = Stack(model.panorama_layers, replace(Shape.of(model), eps=1e-5), PreNormLayer)
         self.final_norm = nn.LayerNorm(model.width, EPS) if model.panorama_layers else nn.Identity()
 
-    def forward(self, pano: Panorama) -> tuple[Tensor, Layout]:
+    def forward(self, pano: Panorama) -> Stream:
         """A table of K neighbours, 36 views and O objects."""
         present, views, angles = pano.sights()
         item, column = cell = present.nonzero(as_tuple=True)

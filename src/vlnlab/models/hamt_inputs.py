@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 from vlnlab.core.geometry import VIEWS, view_angles
 from vlnlab.core.rows import pick
 from vlnlab.models.layers import EPS, Dropout, Projection, Shape, Stack, linear, table
-from vlnlab.models.packing import Layout
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 from vlnlab.store.table import Objects
 from vlnlab.world.types import Panorama, Situation
@@ -40,11 +40,12 @@ class Observation(nn.Module):
         assert model.view_width is not None
         self.features, self.has_stop = Features(model), model.hamt.stop == "token"
         self.image, self.angle = Projection(model.view_width, model.width), Projection(4, model.width)
-        self.roles = table(3 + model.hamt.mark_visited, model.width, model.table_init)
+        self.marks_visited = model.hamt.mark_visited
+        self.roles = table(3 + self.marks_visited, model.width, model.table_init)
         self.kind = nn.Parameter(torch.zeros(model.width))
         self.norm, self.dropout = nn.LayerNorm(model.width, EPS), Dropout(model.dropout)
 
-    def forward(self, pano: Panorama, visited: Tensor) -> tuple[Tensor, Layout]:
+    def forward(self, pano: Panorama, visited: Tensor) -> Stream:
         """A table of STOP, K neighbours and 36 views. STOP has zeros for its image and angles."""
         present, views, angles = pano.sights()
         present = torch.cat([torch.full_like(present[:, :1], self.has_stop), present], 1)
@@ -52,7 +53,7 @@ class Observation(nn.Module):
         moves = (column > 0)[:, None]
         raw = pano.views[item, views[item, column - 1]] * moves
         codes = pano.relative_code(angles)[item, column - 1] * moves
-        neighbours = torch.where(visited & (self.roles.num_embeddings > VISITED), VISITED, NAVIGABLE)
+        neighbours = torch.where(visited & self.marks_visited, VISITED, NAVIGABLE)
         role = pad(pad(neighbours, (1, 0), value=STOP), (0, VIEWS), value=CONTEXT)[item, column]
         summed = self.image(self.features(raw)) + self.angle(codes) + self.roles(role) + self.kind
         return self.dropout(self.norm(summed)), Layout.of(present)
@@ -84,7 +85,7 @@ class History(nn.Module):
         layout = Layout.of(torch.ones_like(pano.context))
         return faced + self.panorama(self.panorama_dropout(tokens.flatten(0, 1)), layout).view_as(tokens).mean(1)
 
-    def forward(self, memory: Tensor | None, at: Situation) -> tuple[Tensor, Layout]:
+    def forward(self, memory: Tensor | None, at: Situation) -> Stream:
         """A table of the [CLS] token and T past steps."""
         past = at.memory_rows >= 0
         summed = self.start.expand(len(at), -1)
@@ -105,7 +106,7 @@ class ObjectTokens(nn.Module):
         self.norm = nn.LayerNorm(model.width, EPS)
         self.dropout, self.feature_dropout = Dropout(model.dropout), Dropout(model.feature_dropout)
 
-    def forward(self, pano: Panorama, objects: Objects, kind: Tensor) -> tuple[Tensor, Layout]:
+    def forward(self, pano: Panorama, objects: Objects, kind: Tensor) -> Stream:
         """A node without objects gets one token of zeros."""
         present = objects.present.clone()
         present[:, 0] = True

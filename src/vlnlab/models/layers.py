@@ -10,7 +10,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vlnlab.models.packing import Layout
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 
 EPS = 1e-12
@@ -136,7 +136,7 @@ class Layer(nn.Module):
 
     def forward(
         self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None, bias: Tensor | None = None
-    ) -> tuple[Tensor, Layout]:
+    ) -> Stream:
         """With `wanted` cells, all tokens are read but only those are computed and returned."""
         queries, kept = (tokens, layout) if wanted is None else layout.select(tokens, wanted)
         attended = self.attention(queries, kept, self.attention.key_value(tokens), layout, bias)
@@ -148,7 +148,7 @@ class PreNormLayer(Layer):
 
     def forward(
         self, tokens: Tensor, layout: Layout, wanted: Tensor | None = None, bias: Tensor | None = None
-    ) -> tuple[Tensor, Layout]:
+    ) -> Stream:
         attention, block = self.attention, self.feedforward
         normed = attention.norm(tokens)
         tokens = tokens + attention.attend(normed, layout, attention.key_value(normed), layout)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from vlnlab.core.rows import count
 from vlnlab.models.layers import EPS, Attention, Dropout, Shape, Stack, linear, table
-from vlnlab.models.packing import Layout
+from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 
 _WORD_SCALE = 0.25
@@ -24,7 +24,7 @@ class TextCode:
     # Keys and values by the attention that made them: text that is never updated is projected once.
     keys: dict[Attention, Tensor] = field(default_factory=dict)
 
-    def for_rows(self, text_row: Tensor) -> tuple[Tensor, Layout]:
+    def for_rows(self, text_row: Tensor) -> Stream:
         """A copy of the tokens for each decision, for streams that update them."""
         return self.layout.take(text_row).select(self.tokens)
 
