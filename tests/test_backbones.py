@@ -72,6 +72,20 @@ def test_one_pass_equals_stepping(agent):
     close(*results)
 
 
+def test_the_shortcuts_for_large_models_change_no_value_or_gradient(agent, monkeypatch):
+    results = []
+    for threshold in (10**9, 1):
+        monkeypatch.setattr("vlnlab.models.linear._LARGE", threshold)
+        monkeypatch.setattr("vlnlab.models.packing._WORTH_A_CUT", threshold)
+        uneven = agent.episodes.but(tokens=agent.episodes.tokens.clone())
+        uneven.tokens[1:, 5:] = -1
+        trace = rollout(agent.backbone, agent.simulator, uneven, follow_path, agent.want)
+        trained = [parameter for parameter in agent.backbone.parameters() if parameter.requires_grad]
+        gradients = torch.autograd.grad(outputs(trace).square().mean(), trained, materialize_grads=True)
+        results.append((outputs(trace), gradients))
+    close(*results)
+
+
 def test_a_later_step_changes_nothing(agent):
     whole, begun = agent.teach(), agent.teach(agent.episodes.but(path=agent.episodes.path[:, :2]))
     close(outputs(whole, whole.states.step < 2), outputs(begun))

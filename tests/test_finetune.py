@@ -26,7 +26,7 @@ def test_every_algorithm_trains_every_backbone(houses, backbone, algorithm, expe
         "finetune.imitation_weight=0",
         "finetune.object_weight=0",
     )
-    figures = module.training_step(module.data.batches()[0], 0)
+    figures = tiny.figures(module, module.data.batches()[0])
     figures["loss"].backward()
     assert figures["loss"] == figures[f"{algorithm}/loss"]
     gradient = module.agent.backbone.text.base.words.weight.grad
@@ -35,10 +35,10 @@ def test_every_algorithm_trains_every_backbone(houses, backbone, algorithm, expe
 
 def test_the_papers_loss_weights(houses):
     module = finetuning(houses, "sig-hamt-r2r")
-    figures = module.training_step(module.data.batches()[0], 0)
+    figures = tiny.figures(module, module.data.batches()[0])
     figures["loss"].backward()
     assert figures["loss"].item() == pytest.approx(
-        float(0.15 * (figures["imitation/loss"] + figures["apig/loss"]) + figures["a2c/loss"])
+        (0.15 * (figures["imitation/loss"] + figures["apig/loss"]) + figures["a2c/loss"]).item()
     )
     untouched = {name.split(".")[1] for name, parameter in module.agent.named_parameters() if parameter.grad is None}
     assert untouched == {"text", "history"}
@@ -108,4 +108,4 @@ def test_datasets_mix(houses):
     module = finetuning(houses, "duet-reverie", "data.train.routes={dataset: r2r, weight: 2}")
     batches = [module.data.batches()[step] for step in range(3)]
     assert sorted(float(batch[0].margin[0]) for batch in batches) == [0, 3, 3]
-    assert all(module.training_step(batch, 0)["loss"].isfinite() for batch in batches)
+    assert all(tiny.figures(module, batch)["loss"].isfinite() for batch in batches)

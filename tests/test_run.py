@@ -91,6 +91,19 @@ def test_stopping_early_then_going_on_with_workers(smoke_run, cli, tmp_path):
     assert_same(weights(tmp_path, "best"), weights(smoke_run, "best"))
 
 
+def test_recomputing_activations_changes_no_weight(smoke_run, cli, tmp_path):
+    cli("run", "smoke", f"out={tmp_path}", "trainer.recompute=true")
+    torch.testing.assert_close(weights(tmp_path), weights(smoke_run), atol=1e-5, rtol=0)
+
+
+def test_accumulated_batches_equal_one_large_batch(cli, tmp_path):
+    plain = ["pretrain.steps=0", "finetune.steps=1", "finetune.rollout_weight=0", "finetune.eps=1"]
+    for n in (1, 2):
+        sizes = [f"finetune.accumulate={n}", f"finetune.batch_size={8 // n}"]
+        cli("run", "smoke", f"out={tmp_path / str(n)}", *plain, *sizes, "model.dropout=0", "model.feature_dropout=0")
+    torch.testing.assert_close(weights(tmp_path / "1"), weights(tmp_path / "2"), atol=1e-7, rtol=0)
+
+
 def test_changed_settings_overwrite_nothing(smoke_run, cli):
     before = {path: path.read_bytes() for path in smoke_run.rglob("[!.]*.*")}
     assert "seed was 0 and is now 1" in cli.fails("run", "smoke", f"out={smoke_run}", "seed=1")

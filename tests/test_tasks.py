@@ -27,7 +27,7 @@ def batch_of(module, task, cycle=0):
 
 
 def loss_of(module, batch):
-    return module.training_step(batch, 0)["loss"]
+    return tiny.figures(module, batch)["loss"]
 
 
 @pytest.fixture(scope="module", params=tiny.BACKBONES)

@@ -46,6 +46,12 @@ def stage(root, name, which, *overrides):
     return module
 
 
+def figures(module, batch):
+    """What a training step computes, summed over its parts, without the backward pass."""
+    parts = [part() for part in module.parts(batch)]
+    return {name: sum(part.get(name, 0) for part in parts) for some in parts for name in some}
+
+
 def store_objects(path, ids):
     """A store of alike objects, with these ids at each viewpoint."""
 

@@ -7,6 +7,7 @@ from tqdm import tqdm
 from vlnlab.agent.choosers import greedy
 from vlnlab.agent.rollout import Chooser, rollout
 from vlnlab.core.geometry import view_angles
+from vlnlab.core.memory import reuse_freed_memory
 from vlnlab.core.rows import count, pick
 from vlnlab.data.records import Prediction
 from vlnlab.data.split import Split
@@ -54,6 +55,7 @@ def predict_split(
     device = simulator.atlas.neighbours.device
     answers: Answers = {}
     backbone.eval()
+    reuse_freed_memory()
     for batch in tqdm(evaluation_batches(split.episodes, batch_size), desc=split.file.name, unit="batch", delay=2):
         answers |= predict_batch(backbone, simulator, split, batch.to(device), choose)
     return answers

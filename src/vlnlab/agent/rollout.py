@@ -8,6 +8,7 @@ from torch import Tensor
 
 from vlnlab.core.rows import compact, count, last, pick, true_rows
 from vlnlab.models.backbone import Backbone, Policy, Readout, Want, take_sight
+from vlnlab.models.linear import reusing_layers
 from vlnlab.world.expert import at_goal
 from vlnlab.world.simulator import Simulator, row_table
 from vlnlab.world.types import Episodes, SimState
@@ -44,6 +45,7 @@ def teacher_force(backbone: Backbone, simulator: Simulator, episodes: Episodes, 
     return Trace(episodes, states.but(map=None), readout)
 
 
+@reusing_layers()
 def rollout(
     backbone: Backbone,
     simulator: Simulator,

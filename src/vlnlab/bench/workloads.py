@@ -1,7 +1,5 @@
 """Fixed work on R2R val_unseen, through the code that `vlnlab run` uses. docs/speed.md gives the method."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +16,7 @@ from vlnlab.agent.rollout import Chooser
 from vlnlab.bench.stores import random_tokens, random_views
 from vlnlab.core.errors import InputError, look_up
 from vlnlab.core.files import digest
+from vlnlab.core.memory import peak_gigabytes
 from vlnlab.data.split import load_split
 from vlnlab.experiment.inputs import needed_stores, open_inputs
 from vlnlab.experiment.locate import Locator, build_once
@@ -135,7 +134,6 @@ def bench(workload: str, root: Path, size: str = "paper", threads: int | None = 
     unit, measure = look_up(WORKLOADS, workload, "workload")
     torch.set_num_threads(threads or torch.get_num_threads())
     seconds = measure(root, size)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "workload": workload,
         "size": size,
@@ -144,5 +142,5 @@ def bench(workload: str, root: Path, size: str = "paper", threads: int | None = 
         "unit": unit,
         "seconds": seconds,
         "gemm_gflops": gemm_gflops(),
-        "peak_gb": peak / 1e9,
+        "peak_gb": peak_gigabytes(),
     }

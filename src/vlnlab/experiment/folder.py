@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 _FREE = (
     *("out", "until", "wandb.", "data.root", "data.cache", "data.evaluate"),
     *("trainer.accelerator", "trainer.threads", "trainer.workers", "trainer.eval_batch_size", "trainer.log_every"),
+    "trainer.recompute",
 )
 
 

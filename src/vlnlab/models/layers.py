@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
+import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from vlnlab.models.linear import Linear
 from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 
@@ -37,19 +41,21 @@ class Dropout(nn.Module):
         super().__init__()
         self.rate = rate
 
-    def forward(self, values: Tensor) -> Tensor:
-        if not self.training or not self.rate:
-            return values
-        if values.device.type != "cpu":
-            return functional.dropout(values, self.rate)
-        draws = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        noise = draws.view(torch.int16)[: values.numel()].view(values.shape).to(values.dtype)
-        return values * noise.ge_(round(self.rate * 2**16) - 2**15).div_(1 - self.rate)
+    def forward(self, values: Tensor, residual: Tensor | None = None) -> Tensor:
+        """The dropped values, added to `residual` if there is one."""
+        if not (self.training and self.rate and values.is_cpu):
+            dropped = functional.dropout(values, self.rate) if self.training and self.rate else values
+            return dropped if residual is None else residual + dropped
+        # Twice as fast as torch's generator, which still decides every draw through the seed.
+        draws = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 4 + 1)
+        kept = draws.view(np.uint16)[: values.numel()] >= round(self.rate * 2**16)
+        mask, scale = torch.from_numpy(kept.view(np.uint8)).view(values.shape), 1 / (1 - self.rate)
+        return (values * mask).mul_(scale) if residual is None else residual.addcmul(values, mask, value=scale)
 
 
-def linear(inputs: int, outputs: int, fan: int | None = None) -> nn.Linear:
+def linear(inputs: int, outputs: int, fan: int | None = None) -> Linear:
     """BERT's N(0, 0.02²) at width 768, with the same gain at other widths."""
-    layer = nn.Linear(inputs, outputs)
+    layer = Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=0.02 * math.sqrt(768 / (fan or min(inputs, 768))))
     nn.init.zeros_(layer.bias)
     return layer
@@ -95,25 +101,31 @@ class Attention(nn.Module):
     def forward(
         self, tokens: Tensor, layout: Layout, keys: Tensor, key_layout: Layout, bias: Tensor | None = None
     ) -> Tensor:
-        return self.norm(tokens + self.attend(tokens, layout, keys, key_layout, bias))
+        return self.norm(self.dropout(self.attend(tokens, layout, keys, key_layout, bias), tokens))
 
     def attend(
         self, tokens: Tensor, layout: Layout, keys: Tensor, key_layout: Layout, bias: Tensor | None = None
     ) -> Tensor:
         """`bias` [B, query columns, key columns] is added to the scores of every head."""
-        query = rearrange(layout.pad(self.query(tokens)), "b w (h d) -> b h w d", h=self.heads)
-        key, value = rearrange(key_layout.pad(keys), "b w (two h d) -> two b h w d", two=2, h=self.heads)
-        mask = key_layout.key_bias
-        if bias is not None:
-            bias = bias.take_along_dim(layout.order[:, :, None], 1).take_along_dim(key_layout.order[:, None], 2)
-            mask = mask + bias[:, None]
+        pairing, queries, mixed = layout.against(key_layout, tokens.shape[1]), self.query(tokens), []
+        for (rows, columns), items in zip(pairing.tables, pairing.items):
+            mask = columns.key_bias
+            if bias is not None:
+                own = bias[items].take_along_dim(rows.order[:, :, None], 1).take_along_dim(columns.order[:, None], 2)
+                mask = mask + own[:, None]
+            mixed.append(self._mix(rows.pad(queries), columns.pad(keys), mask))
+        return self.output(pairing.unpad(mixed))
+
+    def _mix(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+        query = rearrange(queries, "b w (h d) -> b h w d", h=self.heads)
+        key, value = rearrange(keys, "b w (two h d) -> two b h w d", two=2, h=self.heads)
         rate = self.weight_dropout.rate * self.training
         if self.training and query.device.type == "cpu":  # the fused CPU kernel has no dropout, and a slow backward
             scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
             mixed = self.weight_dropout(scores.softmax(-1)) @ value
         else:
             mixed = functional.scaled_dot_product_attention(query, key, value, mask.to(query.dtype), rate)
-        return self.dropout(self.output(layout.unpad(rearrange(mixed, "b h w d -> b w (h d)"))))
+        return rearrange(mixed, "b h w d -> (b w) (h d)")
 
 
 class FeedForward(nn.Module):
@@ -124,7 +136,7 @@ class FeedForward(nn.Module):
         self.norm, self.dropout = nn.LayerNorm(shape.width, shape.eps), Dropout(shape.dropout)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self.norm(tokens + self.dropout(self.output(functional.gelu(self.expand(tokens)))))
+        return self.norm(self.dropout(self.output(self.expand(tokens), gelu=True), tokens))
 
 
 class Layer(nn.Module):
@@ -151,9 +163,9 @@ class PreNormLayer(Layer):
     ) -> Stream:
         attention, block = self.attention, self.feedforward
         normed = attention.norm(tokens)
-        tokens = tokens + attention.attend(normed, layout, attention.key_value(normed), layout)
+        tokens = attention.dropout(attention.attend(normed, layout, attention.key_value(normed), layout), tokens)
         inner = block.dropout(functional.gelu(block.expand(block.norm(tokens))))
-        return tokens + block.dropout(block.output(inner)), layout
+        return block.dropout(block.output(inner), tokens), layout
 
 
 class Stack(nn.ModuleList):
@@ -184,3 +196,10 @@ class CrossStack(nn.ModuleList):
         """The layers, the last with the cells that are `wanted` of it. Earlier ones compute every cell."""
         for depth, layer in enumerate(self, 1):
             yield cast(CrossLayer, layer), wanted if depth == len(self) else None
+
+
+def recompute_activations(model: nn.Module) -> None:
+    """Makes each layer keep only its inputs, and compute the rest again in the backward pass."""
+    layers: list[nn.Module] = [module for module in model.modules() if isinstance(module, Layer)]
+    for layer in layers + [module.cross for module in model.modules() if isinstance(module, CrossLayer)]:
+        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)

@@ -8,12 +8,15 @@ from torch import Tensor
 
 from vlnlab.core.rows import count
 
+_WORTH_A_CUT = 100_000  # padded values
+
 
 class Layout:
     """Where packed tokens sit in a table. `rows[b, c]` is the packed row of cell c of item b, or -1."""
 
     def __init__(self, rows: Tensor, size: int) -> None:
         self.rows, self.size = rows, size
+        self._pairings: dict[Layout, Pairing] = {}
 
     @classmethod
     def of(cls, present: Tensor) -> "Layout":
@@ -73,13 +76,6 @@ class Layout:
         return self._squeezed.clamp(min=0).flatten()
 
     @cached_property
-    def _cells(self) -> Tensor:
-        flat = self._squeezed.flatten()
-        cells = flat.new_empty(self.size + 1)  # padding writes to the spare last entry
-        cells[flat] = torch.arange(len(flat), device=flat.device)
-        return cells[:-1]
-
-    @cached_property
     def key_bias(self) -> Tensor:
         """[B, 1, 1, W], to add to attention scores."""
         return torch.where(self._squeezed >= 0, 0.0, -torch.inf)[:, None, None]
@@ -88,8 +84,11 @@ class Layout:
         """[N, D] to [B, W, D]. Padding repeats a real row, which is cheaper than clearing it."""
         return packed.index_select(0, self._sources).unflatten(0, self.order.shape)
 
-    def unpad(self, table: Tensor) -> Tensor:
-        return table.flatten(0, 1).index_select(0, self._cells)
+    def against(self, keys: "Layout", width: int) -> "Pairing":
+        """How these queries, of `width` values each, meet `keys`. Every layer of a stack asks the same."""
+        if keys not in self._pairings:
+            self._pairings[keys] = Pairing(self, keys, width)
+        return self._pairings[keys]
 
     def mean(self, packed: Tensor) -> Tensor:
         """[B, D]."""
@@ -103,6 +102,36 @@ class Layout:
         lists = Layout(torch.arange(len(group), device=group.device).masked_fill(~members, -1), len(group))
         items = lists._squeezed
         return Layout(self._squeezed[items].masked_fill(items[:, :, None] < 0, -1).flatten(1), self.size), values
+
+
+class Pairing:
+    """Queries and keys as tables. On a CPU, a few long items get a table of their own, or all would pad to them."""
+
+    def __init__(self, queries: Layout, keys: Layout, width: int) -> None:
+        bands = _short_and_long(queries, keys, width) if queries.rows.is_cpu else None
+        self.items: Sequence[Tensor | slice] = bands or [slice(None)]
+        self.tables = [(queries, keys)] if bands is None else [(queries.take(i), keys.take(i)) for i in bands]
+        flat = torch.cat([part._squeezed.flatten() for part, _ in self.tables])
+        cells = flat.new_empty(queries.size + 1)  # padding writes to the spare last entry
+        cells[flat] = torch.arange(len(flat), device=flat.device)
+        self._cells = cells[:-1]
+
+    def unpad(self, tables: list[Tensor]) -> Tensor:
+        """One [B * W, D] for each table, to the packed queries' [N, D]."""
+        return (tables[0] if len(tables) == 1 else torch.cat(tables)).index_select(0, self._cells)
+
+
+def _short_and_long(queries: Layout, keys: Layout, width: int) -> tuple[Tensor, ...] | None:
+    """The items on either side of the cut that pads least, if it is worth a second round of calls."""
+    if len(queries.rows) * (queries.rows.shape[1] + keys.rows.shape[1]) * width < _WORTH_A_CUT:
+        return None
+    lengths = torch.stack([count(queries.rows), count(keys.rows)])
+    order = lengths.sum(0).argsort(stable=True)
+    widths = lengths[:, order].cummax(1).values.sum(0)
+    saved = torch.arange(1, len(order) + 1) * (widths[-1] - widths)
+    most, last_short = saved.max(0)
+    worth_it = most * width >= _WORTH_A_CUT and most * 5 >= len(order) * widths[-1]
+    return order.tensor_split([int(last_short) + 1]) if worth_it else None
 
 
 # Packed tokens and their layout.

@@ -81,6 +81,7 @@ class SemanticSettings:
 class StageSettings:
     steps: int = within(0, 0)
     batch_size: int = within(8, 1)  # on each device
+    accumulate: int = within(1, 1)  # batches whose mean gradient makes one step
     learning_rate: float = within(1e-5, 0)
     warmup: int = within(0, 0)
     decay: bool = False  # linearly, to 0 at the last step
@@ -139,6 +140,7 @@ class TrainerSettings:
     devices: int = within(1, 1)
     nodes: int = within(1, 1)
     precision: str | None = None  # default: bf16-mixed on a GPU that has it, else 32-true
+    recompute: bool = False  # activation checkpointing: far less memory, for a third more time
     threads: int | None = within(None, 1)
     workers: int = within(0, 0)
     eval_batch_size: int = within(64, 1)

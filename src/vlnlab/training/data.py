@@ -75,6 +75,16 @@ class EpisodePairs(Dataset[tuple[Episodes, Episodes]]):
         return taught, sampled
 
 
+@dataclass(frozen=True)
+class Updates(Dataset[list[Any]]):
+    """The batches whose gradients make up each step."""
+
+    streams: list[Dataset[Any]]
+
+    def __getitem__(self, step: int) -> list[Any]:
+        return [stream[step] for stream in self.streams]
+
+
 def _unchanged(batch: Any) -> Any:
     return batch
 
@@ -107,7 +117,10 @@ class StageData(pl.LightningDataModule):
         trainer: Any = self.trainer
         done, every = trainer.lightning_module.step, self.settings.validate_every
         steps = range(done, min((done // every + 1) * every, self.settings.steps))
-        return _loader(self.batches(trainer.global_rank, trainer.world_size), steps, self.recipe.trainer.workers)
+        # Accumulated batches are those that further devices would draw.
+        n = self.settings.accumulate
+        streams = [self.batches(trainer.global_rank * n + i, trainer.world_size * n) for i in range(n)]
+        return _loader(Updates(streams), steps, self.recipe.trainer.workers)
 
     def val_dataloader(self) -> list[DataLoader[Any]]:
         # Every rank walks the same number of batches, as Lightning expects, and skips those of the others.

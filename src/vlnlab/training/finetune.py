@@ -11,7 +11,7 @@ from vlnlab.experiment.agent import Agent
 from vlnlab.models.backbone import Want
 from vlnlab.semantics.head import SemanticHead
 from vlnlab.training.data import FinetuneData
-from vlnlab.training.stage import Figures, StageModule
+from vlnlab.training.stage import Figures, Part, StageModule
 from vlnlab.world.types import Episodes
 
 
@@ -24,11 +24,16 @@ class FinetuneModule(StageModule):
         self.tokens = data.inputs.visual_tokens()
         self.grounds = data.simulator.objects is not None
 
-    def training_step(self, batch: tuple[Episodes, Episodes], batch_idx: int) -> Figures:
+    def parts(self, batch: tuple[Episodes, Episodes]) -> list[Part]:
         settings = self.recipe.finetune
-        figures = self.taught(batch[0])
+        sampled = self.reinforced if settings.algorithm == "a2c" else self.corrected
+        parts: list[Part] = [lambda: self.weighed(self.taught(batch[0]))]
         if settings.rollout_weight and self.step % settings.rollout_every == 0:
-            figures |= self.reinforced(batch[1]) if settings.algorithm == "a2c" else self.corrected(batch[1])
+            parts.append(lambda: self.weighed(sampled(batch[1])))
+        return parts
+
+    def weighed(self, figures: Figures) -> Figures:
+        settings = self.recipe.finetune
         weights = {
             "imitation": settings.imitation_weight,
             "apig": settings.imitation_weight * settings.apig_weight,
@@ -39,7 +44,7 @@ class FinetuneModule(StageModule):
             "dagger_objects": settings.rollout_weight * settings.object_weight,
         }
         loss = torch.stack([weights[name] * value for name, value in figures.items()]).sum()
-        return {"loss": loss} | {f"{name}/loss": value.detach() for name, value in figures.items()}
+        return {"loss": loss} | {f"{name}/loss": value for name, value in figures.items()}
 
     def taught(self, episodes: Episodes) -> Figures:
         settings = self.recipe.finetune

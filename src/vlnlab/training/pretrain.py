@@ -2,7 +2,7 @@
 
 from vlnlab.tasks.task import Batch
 from vlnlab.training.data import PretrainData
-from vlnlab.training.stage import Figures, StageModule
+from vlnlab.training.stage import Figures, Part, StageModule
 
 
 class PretrainModule(StageModule):
@@ -16,6 +16,9 @@ class PretrainModule(StageModule):
         figures = task.loss(head, readout, batch, backbone, self.simulator.atlas)
         return {f"{batch.task}/{name}": value for name, value in figures.items()}
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Figures:
-        figures = self.proxy_losses(batch)
-        return {"loss": figures[f"{batch.task}/loss"]} | {name: value.detach() for name, value in figures.items()}
+    def parts(self, batch: Batch) -> list[Part]:
+        def part() -> Figures:
+            figures = self.proxy_losses(batch)
+            return {"loss": figures[f"{batch.task}/loss"]} | figures
+
+        return [part]

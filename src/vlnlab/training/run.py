@@ -12,6 +12,7 @@ import torch
 from vlnlab.agent.evaluate import predict_split
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import write_json
+from vlnlab.core.memory import reuse_freed_memory
 from vlnlab.data.submission import mean_scores, write_predictions
 from vlnlab.experiment.agent import Agent
 from vlnlab.experiment.checkpoint import Checkpoint, load_tensors
@@ -117,6 +118,7 @@ def make_trainer(recipe: Recipe, callbacks: Sequence[pl.Callback] = (), **option
 
 def fit(module: StageModule, callbacks: Sequence[pl.Callback] = (), **options: Any) -> None:
     """Trains a stage from its `first_step` to its end."""
+    reuse_freed_memory()
     if any(not codebook.started for codebook in module.agent.codebooks().values()):
         frequencies = module.data.inputs.token_frequencies()
         for codebook in module.agent.codebooks().values():

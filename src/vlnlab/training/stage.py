@@ -1,11 +1,15 @@
 """What the two LightningModules share: the optimiser, the random draws and validation by navigation."""
 
+import math
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext
 from statistics import fmean
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.strategies import ParallelStrategy
 from torch import Tensor
 
 from vlnlab.agent.evaluate import predict_batch
@@ -15,11 +19,14 @@ from vlnlab.experiment.agent import Agent
 from vlnlab.experiment.checkpoint import Checkpoint
 from vlnlab.experiment.checks import score_names
 from vlnlab.metrics.navigation import IN_METRES
+from vlnlab.models.layers import recompute_activations
 from vlnlab.training.data import StageData
 from vlnlab.training.metrics import NavigationMetric
 from vlnlab.training.schedule import seed_for
 
 Figures = dict[str, Tensor]
+# Computes `loss`, and other figures to log.
+Part = Callable[[], Figures]
 
 
 class StageModule(pl.LightningModule):
@@ -28,6 +35,7 @@ class StageModule(pl.LightningModule):
     def __init__(self, agent: Agent, data: StageData) -> None:
         super().__init__()
         self.agent, self.data, self.recipe, self.settings = agent, data, data.recipe, data.settings
+        self.automatic_optimization = False
         self.first_step = 0
         self.best: float | None = None
         self._optimizer_state: dict[str, Any] | None = None
@@ -70,6 +78,8 @@ class StageModule(pl.LightningModule):
 
     def on_fit_start(self) -> None:
         self.agent.train()
+        if self.recipe.trainer.recompute:
+            recompute_activations(self.agent)
         self.simulator = self.data.simulator.resident(self.device)
         if self.agent.backbone.text.cached:
             for split in (*self.data.sources.values(), self.data.selection):
@@ -83,13 +93,34 @@ class StageModule(pl.LightningModule):
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = self.learning_rate()
 
+    def parts(self, batch: Any) -> list[Part]:
+        """The losses of a batch. Each goes backward before the next is computed, so memory holds only one."""
+        raise NotImplementedError
+
+    def training_step(self, batches: list[Any], batch_idx: int) -> Figures:
+        parts, strategy = [part for batch in batches for part in self.parts(batch)], self.trainer.strategy
+        totals: Figures = {}
+        for part in parts:
+            more_to_come = isinstance(strategy, ParallelStrategy) and part is not parts[-1]
+            with strategy.block_backward_sync() if more_to_come else nullcontext():  # type: ignore[attr-defined]
+                figures = {name: value / len(batches) for name, value in part().items()}
+                self.manual_backward(figures["loss"])
+            totals |= {name: totals.get(name, 0) + value.detach() for name, value in figures.items()}
+        optimizer: Any = self.optimizers()
+        optimizer.step()
+        optimizer.zero_grad()
+        return totals
+
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         policy = [*self.agent.backbone.parameters(), *self.agent.heads.parameters()]  # not the critic
-        if not torch.nn.utils.clip_grad_norm_(policy, self.settings.clip or torch.inf).isfinite():
+        norm = torch.nn.utils.get_total_norm([p.grad for p in policy if p.grad is not None], foreach=True)
+        if not math.isfinite(size := float(norm)):
             raise InputError(
                 f"The loss or its gradient is not finite at {self.stage} step {self.step + 1}. The checkpoints "
                 f"are from before it. Try a lower {self.stage}.learning_rate in a new folder."
             )
+        if 0 < self.settings.clip < size:
+            torch.nn.utils.clip_grads_with_norm_(policy, self.settings.clip, norm, foreach=True)
 
     def proxy_losses(self, batch: Any) -> Figures:
         """Figures of a batch of the second validation loader."""
