@@ -8,7 +8,7 @@ import vlnlab
 # A package imports only those before it.
 ORDER = [
     *("core", "settings", "store", "world", "metrics", "data", "extract", "houses", "models", "semantics"),
-    *("agent", "tasks", "experiment", "training", "bench", "cli"),
+    *("agent", "tasks", "experiment", "analysis", "training", "studies", "autovln", "bench", "cli"),
 ]
 SOURCE = Path(vlnlab.__file__).parent
 

@@ -33,7 +33,11 @@ def test_the_run_folder(smoke_run):
     assert files == {
         *("config.yaml", "metrics.json", "run.json", "log.jsonl"),
         *(f"checkpoints/{name}.ckpt" for name in ("best", "last", "pretrained")),
-        *(f"predictions/{split}.json" for split in ("val_seen", "val_unseen", "test")),
+        *(
+            f"{kind}/{split}.json"
+            for kind in ("predictions", "decisions")
+            for split in ("val_seen", "val_unseen", "test")
+        ),
     }
     assert list(read(smoke_run / "metrics.json")) == ["val_seen", "val_unseen"]
     assert load_recipe(str(smoke_run / "config.yaml")) == Checkpoint.load(smoke_run / "checkpoints/best.ckpt").recipe

@@ -5,7 +5,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from vlnlab.agent.choosers import greedy
-from vlnlab.agent.rollout import Chooser, rollout
+from vlnlab.agent.rollout import Chooser, Rollout, rollout
 from vlnlab.core.geometry import view_angles
 from vlnlab.core.memory import reuse_freed_memory
 from vlnlab.core.rows import count, pick
@@ -15,6 +15,8 @@ from vlnlab.data.submission import Answers
 from vlnlab.models.backbone import Backbone, Want
 from vlnlab.world.simulator import Simulator
 from vlnlab.world.types import Episodes
+
+_OPTIONS_KEPT = 5
 
 
 def evaluation_batches(episodes: Episodes, size: int) -> list[Episodes]:
@@ -39,6 +41,7 @@ def predict_batch(
     objects = simulator.objects
     run = rollout(backbone, simulator, episodes, choose, Want(policy=True, grounding=objects is not None))
     answers = answers_for(split, episodes, run.paths)
+    _note_decisions(split, run, list(answers.values()))
     if objects is not None and run.readout.grounding is not None:
         grounding, node = run.readout.grounding[run.answers], run.states.node[run.answers]
         column = grounding.logits.argmax(1)
@@ -47,6 +50,15 @@ def predict_batch(
             if objects.ids[place]:
                 answer.object_id, answer.direction = objects.ids[place][row], tuple(direction)
     return answers
+
+
+def _note_decisions(split: Split, run: Rollout, answers: list[Prediction]) -> None:
+    policy, names = run.readout.policy, split.atlas.viewpoints
+    chances, columns = policy.logits.softmax(1).topk(min(_OPTIONS_KEPT, policy.options.shape[1]))
+    rows = run.states.episode, run.states.node, policy.options.gather(1, columns), chances.double().round(decimals=3)
+    for episode, node, options, shares in zip(*(values.tolist() for values in rows)):
+        likeliest = {names[option]: share for option, share in zip(options, shares) if share}
+        answers[episode].decisions.append((names[node], likeliest))
 
 
 def predict_split(

@@ -15,11 +15,11 @@ from vlnlab.agent.evaluate import predict_split
 from vlnlab.agent.rollout import Chooser
 from vlnlab.bench.stores import random_tokens, random_views
 from vlnlab.core.errors import InputError, look_up
-from vlnlab.core.files import digest
+from vlnlab.core.files import build_once, digest
 from vlnlab.core.memory import peak_gigabytes
 from vlnlab.data.split import load_split
 from vlnlab.experiment.inputs import needed_stores, open_inputs
-from vlnlab.experiment.locate import Locator, build_once
+from vlnlab.experiment.locate import Locator
 from vlnlab.models.backbone import Policy
 from vlnlab.settings.load import load_recipe
 from vlnlab.settings.recipe import DataSettings, Recipe, Source

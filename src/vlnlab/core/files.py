@@ -6,10 +6,13 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import yaml
+from filelock import FileLock
 
 from vlnlab.core.errors import InputError
 
@@ -49,6 +52,18 @@ def read_mapping(path: Path) -> dict[str, Any]:
     if len(values) != 1 or not isinstance(values[0], dict):
         raise InputError(f"{path}: expected one JSON object. Check that this is the right file.")
     return values[0]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    try:
+        document = yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: not readable as YAML. {error}") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: must be a mapping of settings, such as `extends: demo`.")
+    return document
 
 
 @contextmanager
@@ -96,9 +111,18 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent) + "\n")
 
 
+def build_once(path: Path, proof: Path, build: Callable[[], object]) -> None:
+    """Of several processes that need `path`, one builds it and the others wait."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.wanted")):
+        if not proof.exists():
+            build()
+
+
 def digest(*parts: object) -> str:
     """A short fingerprint of settings and, for paths, of the files' contents."""
     summary = hashlib.sha256()
     for part in parts:
-        summary.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
+        raw = part.read_bytes() if isinstance(part, Path) else part
+        summary.update(raw if isinstance(raw, bytes) else repr(raw).encode())
     return summary.hexdigest()[:16]

@@ -44,6 +44,8 @@ class Prediction:
     angles: list[tuple[float, float]] = field(default_factory=list)  # (heading, elevation) at each node
     object_id: str | None = None
     direction: tuple[float, float] | None = None  # of the object, in radians
+    # Each decision's viewpoint, and the probabilities of its likeliest options. The viewpoint itself is the stop.
+    decisions: list[tuple[str, dict[str, float]]] = field(default_factory=list)
 
     def steps(self) -> list[list[Any]]:
         return [[viewpoint, *angles] for viewpoint, angles in zip(self.path, self.angles, strict=True)]

@@ -15,6 +15,7 @@ from vlnlab.core.errors import InputError
 from vlnlab.core.files import digest, read_mapping, write_json, write_text
 from vlnlab.experiment.inputs import Inputs
 from vlnlab.settings.load import flatten, load_recipe, to_yaml
+from vlnlab.store.lmdb import Store
 
 FORMAT_VERSION = 1
 # These may change between a run's start and its resumption.
@@ -23,6 +24,11 @@ _FREE = (
     *("trainer.accelerator", "trainer.threads", "trainer.workers", "trainer.eval_batch_size", "trainer.log_every"),
     "trainer.recompute",
 )
+
+
+def decisive(key: str) -> bool:
+    """Whether a setting can change a run's weights."""
+    return not key.startswith(_FREE)
 
 
 class RunFolder:
@@ -36,6 +42,25 @@ class RunFolder:
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.json"
+
+    def decisions(self, split: str) -> Path:
+        return self.path / "decisions" / f"{split}.json"
+
+    def described(self) -> dict[str, Any]:
+        """The contents of run.json."""
+        if not self.record.is_file():
+            raise InputError(f"{self.path}: not a run folder, as it has no run.json. Check the path.")
+        record = read_mapping(self.record)
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.record}: run format {record['format_version']} needs a newer vlnlab.")
+        return record
+
+    def finished(self) -> bool:
+        """Whether it has its scores, and the data that it read has not changed since."""
+        if not self.metrics.exists():
+            return False
+        inputs = [(Path(held["file"]), held["digest"]) for held in self.described()["data"].values()]
+        return all(then == _fingerprint(path) for path, then in inputs if path.exists())
 
     def best_of(self, stage: str) -> Path:
         return self.pretrained if stage == "pretrain" else self.best
@@ -63,14 +88,12 @@ class RunFolder:
             lock.release()
 
     def _check_same(self, inputs: Inputs, record: dict[str, Any]) -> None:
-        earlier = read_mapping(self.record)
-        if earlier["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{self.record}: run format {earlier['format_version']} needs a newer vlnlab.")
+        earlier = self.described()
         before, now = flatten(asdict(load_recipe(str(self.config)))), flatten(asdict(inputs.recipe))
         changes = [
             f"{key} was {before.get(key)} and is now {now.get(key)}"
             for key in sorted(before.keys() | now.keys())
-            if before.get(key) != now.get(key) and not key.startswith(_FREE)
+            if before.get(key) != now.get(key) and decisive(key)
         ]
         changes += [
             f"the contents of {name} changed"
@@ -84,21 +107,30 @@ class RunFolder:
             )
 
 
+def _fingerprint(path: Path) -> str:
+    return digest(asdict(Store(path).description) if path.is_dir() else path)
+
+
 def _describe(inputs: Inputs) -> dict[str, Any]:
     splits = {f"train.{name}": split for name, split in inputs.training.items()} | inputs.evaluation
     data: dict[str, dict[str, Any]] = {
         name: {
-            "file": str(split.file),
+            "file": str(split.file.resolve()),
             "dataset": split.benchmark.name,
             "version": split.benchmark.version(split.records),
             "episodes": len(split.records),
-            "digest": digest(split.file),
+            "digest": _fingerprint(split.file),
         }
         for name, split in splits.items()
     }
     for kind, store in inputs.stores.items():
-        described = store.description
-        data[kind] = {"file": str(store.path), "encoder": described.encoder, "digest": digest(asdict(described))}
+        encoder = store.description.encoder
+        data[kind] = {"file": str(store.path), "encoder": encoder, "digest": _fingerprint(store.path)}
     libraries = {name: version(name) for name in ("torch", "pytorch-lightning", "transformers", "numpy")}
     versions = {"vlnlab": __version__, "python": platform.python_version(), **libraries}
-    return {"format_version": FORMAT_VERSION, "versions": versions, "data": data}
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": versions,
+        "root": str(inputs.where.root.resolve()),
+        "data": data,
+    }

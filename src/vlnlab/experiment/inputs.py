@@ -154,7 +154,23 @@ def _read(where: Locator, source: Source) -> _Read:
             raise InputError(f"{file}: has no instruction in {', '.join(languages)}. Change data.languages.")
         log.info("%s: kept %d of %d instructions, in %s", file, len(kept), len(records), ", ".join(languages))
         records = kept
-    return kind, file, records
+    return kind, file, _subset(records, source, file)
+
+
+def _subset(records: list[Record], source: Source, file: Path) -> list[Record]:
+    """The same choice for every seed, so that seeds differ in training alone."""
+
+    def choose(total: int, wanted: int, what: str) -> list[int]:
+        if wanted > total:
+            raise InputError(f"{file}: has {total} {what} to choose from, not {wanted}. Lower this source's `{what}`.")
+        log.info("%s: kept %d of %d %s", file, wanted, total, what)
+        return sorted(np.random.RandomState(0).permutation(total)[:wanted].tolist())
+
+    if source.scans:
+        scans = sorted({record.scan for record in records})
+        kept = {scans[index] for index in choose(len(scans), source.scans, "scans")}
+        records = [record for record in records if record.scan in kept]
+    return [records[row] for row in choose(len(records), source.episodes, "episodes")] if source.episodes else records
 
 
 def _adopt_store_sizes(recipe: Recipe, stores: dict[str, Store]) -> None:

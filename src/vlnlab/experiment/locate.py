@@ -1,13 +1,10 @@
 """Where a recipe's files are."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import digest, read_mapping
+from vlnlab.core.files import build_once, digest, read_mapping
 from vlnlab.data.benchmark import Benchmark
 from vlnlab.data.registry import benchmark
 from vlnlab.data.reverie import find_boxes
@@ -66,11 +63,3 @@ class Locator:
 
 def _first_existing(places: list[Path]) -> Path:
     return next((place for place in places if place.exists()), places[0])
-
-
-def build_once(folder: Path, proof: Path, build: Callable[[], object]) -> None:
-    """Of several processes that need `folder`, one builds it and the others wait."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.wanted")):
-        if not proof.exists():
-            build()

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import digest
+from vlnlab.core.files import build_once, digest
 from vlnlab.data.boxes import box_files
-from vlnlab.experiment.locate import Locator, build_once
+from vlnlab.experiment.locate import Locator
 from vlnlab.extract import captions
 from vlnlab.settings.recipe import Features
 from vlnlab.store.convert import import_features

@@ -1,6 +1,7 @@
 """The instruction encoder."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
+from vlnlab.core.files import build_once, digest, replacing
 from vlnlab.core.rows import count
 from vlnlab.models.layers import EPS, Attention, Dropout, Shape, Stack, linear, table
 from vlnlab.models.packing import Layout, Stream
@@ -111,15 +113,22 @@ class TextEncoder(nn.Module):
         return TextCode(tokens, layout)
 
     @torch.no_grad()
-    def memorise(self, ids: Tensor) -> None:
-        """Encodes instructions [B, L] ahead, in a fixed order, so that a resumed run sees the same values."""
-        self.base.eval()
-        new = torch.tensor([key not in self.known for key in _keys(ids)])
-        ids = ids[new][count(ids[new]).argsort(stable=True)]
-        for batch in tqdm(ids.split(64) if len(ids) else [], desc="encoding instructions", unit="batch", delay=2):
-            on_device = batch.to(self.base.kind.device)
-            tokens = self.base(on_device, Layout.of(on_device >= 0)).cpu()
-            self.known.update(zip(_keys(batch), tokens.split(count(batch).tolist())))
+    def memorise(self, ids: Tensor, cache: Path) -> None:
+        """Encodes instructions [B, L] ahead, if the base is never trained. Later runs read them from `cache`."""
+        if not self.cached:
+            return
+        ids, device = ids[count(ids).argsort(stable=True)], self.base.kind.device
+        inputs = [tensor.cpu().numpy().tobytes() for tensor in (ids, *self.base.state_dict().values())]
+        file = cache / f"text-{digest(*inputs, device.type, torch.is_autocast_enabled(device.type))}.pt"
+
+        def encode() -> None:
+            self.base.eval()
+            batches = (batch.to(device) for batch in tqdm(ids.split(64), desc="encoding instructions", delay=2))
+            with replacing(file) as scratch:
+                torch.save(torch.cat([self.base(batch, Layout.of(batch >= 0)).cpu() for batch in batches]), scratch)
+
+        build_once(file, file, encode)
+        self.known.update(zip(_keys(ids), torch.load(file, mmap=True, weights_only=True).split(count(ids).tolist())))
 
 
 def _places(layout: Layout) -> Tensor:

@@ -12,6 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vlnlab.core.errors import InputError, suggestion
+from vlnlab.core.files import read_yaml
 from vlnlab.settings.model import ModelSettings
 from vlnlab.settings.recipe import Recipe
 
@@ -23,10 +24,13 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in _PACKAGED.glob("*.yaml"))
 
 
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
-    """`name` is a packaged recipe or a YAML file."""
-    documents = list(_documents(name, Path(), ()))
+def load_recipe(
+    name: str, overrides: Sequence[str] = (), beside: Path = Path(), last: tuple[str, dict[str, Any]] = ("", {})
+) -> Recipe:
+    """`name` is a packaged recipe, or a YAML file under `beside`. `last` is an origin, and values by dotted key."""
+    documents = list(_documents(name, beside, ()))
     changes = [(f"'{override}'", _parse_override(override)) for override in overrides]
+    changes += [(last[0], _nested(key, value)) for key, value in last[1].items()]
     documents += [(origin, _stale_encoders(change)) for origin, change in changes] + changes
     backbone = next((d["backbone"] for _, d in reversed(documents) if "backbone" in d), Recipe.backbone)
     layers = []
@@ -57,6 +61,8 @@ def _literal(value: Any) -> Any:
     """Keeps OmegaConf from reading `${...}` in a path or a name as a reference."""
     if isinstance(value, dict):
         return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
@@ -88,12 +94,7 @@ def _documents(name: str, beside: Path, chain: tuple[Path, ...]) -> Iterator[tup
         )
     if path in chain:
         raise InputError(f"{path}: extends itself. Remove the loop.")
-    try:
-        document = yaml.safe_load(path.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not readable as YAML. {error}") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: a recipe must be a mapping of settings, such as `extends: demo`.")
+    document = read_yaml(path)
     parents = document.pop("extends", None) or []
     for parent in parents if isinstance(parents, list) else [parents]:
         yield from _documents(str(parent), path.parent, (*chain, path))
@@ -121,12 +122,18 @@ def _parse_override(override: str) -> dict[str, Any]:
             value = yaml.safe_load(text) if value else None
         except yaml.YAMLError:
             raise InputError(f"'{override}': the value is not valid YAML. Write a list as [a,b].") from None
+    return _nested(key, value)
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
     for part in reversed(key.split(".")):
         value = {part: value}
     return cast(dict[str, Any], value)
 
 
 def _check_keys(schema: Any, layer: Any, origin: str, prefix: str) -> None:
+    for item in layer if isinstance(layer, list) else ():
+        _check_keys((get_args(schema) or [None])[-1], item, origin, prefix)
     if not isinstance(layer, dict):
         return
     if not is_dataclass(schema):  # a dictionary, perhaps of dataclasses

@@ -18,6 +18,8 @@ class Source:
     file: str | None = None  # in place of the split's usual file; relative to data.root
     weight: float = within(1.0, 0)  # its share of fine-tuning iterations; 0 leaves it out of them
     pretrain: bool = True  # pretraining pools the episodes of every source that has this
+    scans: int | None = within(None, 1)  # keep only this many of its scans; a smaller set is part of a larger
+    episodes: int | None = within(None, 1)  # and this many of their episodes
 
 
 @dataclass

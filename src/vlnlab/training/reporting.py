@@ -13,6 +13,7 @@ import torch
 from tqdm import tqdm
 
 from vlnlab.core.files import write_text
+from vlnlab.core.memory import peak_gigabytes
 from vlnlab.experiment.folder import RunFolder
 from vlnlab.settings.recipe import Recipe
 from vlnlab.training.callbacks import staged
@@ -62,7 +63,7 @@ class Reporter(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         stage = staged(module)
         self.journal.rewind(stage.stage, stage.step)
-        self.started = time.monotonic()
+        self.started = self.window_start = time.monotonic()
         interval = 0.2 if sys.stderr.isatty() else 30
         self.bar = tqdm(
             desc=stage.stage,
@@ -81,8 +82,17 @@ class Reporter(pl.Callback):
         self.bar.update()
         if stage.step % stage.recipe.trainer.log_every == 0 or trainer.is_last_batch:
             means = {name: float(torch.stack(values).mean()) for name, values in self.window.items()}
+            now, steps = time.monotonic(), len(self.window["loss"])
+            costs = {
+                "seconds": now - self.started,
+                "steps_per_second": steps / (now - self.window_start),
+                "peak_gb": peak_gigabytes(),
+            }
+            if stage.on_gpu:
+                costs["gpu_peak_gb"] = torch.cuda.max_memory_allocated(stage.device) / 1e9
+            self.journal.write(stage.stage, stage.step, "train", means | costs)
             self.window.clear()
-            self.journal.write(stage.stage, stage.step, "train", means | {"seconds": time.monotonic() - self.started})
+            self.window_start = now
             self.bar.set_postfix(loss=f"{means['loss']:.3f}", refresh=False)
 
     def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
@@ -93,6 +103,7 @@ class Reporter(pl.Callback):
             f"{name} {stage.validation[name]:.1f}" for name in dict.fromkeys(["sr", "spl", *data.monitor])
         )
         self.bar.write(f"{stage.stage} step {stage.step}: {data.select} {shown}", file=sys.stderr)
+        self.window_start = time.monotonic()
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self.bar.close()

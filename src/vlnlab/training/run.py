@@ -60,16 +60,13 @@ def run(recipe: Recipe) -> Metrics:
         if leading:
             stack.enter_context(folder.claimed(inputs))
         journal = Journal(folder, inputs.recipe) if leading else None
-        known: dict[bytes, torch.Tensor] = {}
         while modules:
-            module = modules.pop(0)
-            module.agent.backbone.text.known = known
-            _train(module, folder, journal)
+            _train(modules.pop(0), folder, journal)
         if journal is None:
             return {}
         if not folder.best.exists() or Checkpoint.load(folder.last).stage == "pretrain":
             Checkpoint.load(folder.pretrained).save(folder.best)
-        metrics = _evaluate(inputs, folder, known)
+        metrics = _evaluate(inputs, folder)
         journal.close(metrics)
     return metrics
 
@@ -161,14 +158,15 @@ def _initialise(agent: Agent, inputs: Inputs) -> None:
         agent.adopt({k: v for k, v in weights.items() if same_width or ".text." in k}, name, text_only=True)
 
 
-def _evaluate(inputs: Inputs, folder: RunFolder, known: dict[bytes, torch.Tensor]) -> Metrics:
+def _evaluate(inputs: Inputs, folder: RunFolder) -> Metrics:
     device = make_trainer(inputs.recipe).strategy.root_device
     backbone = Checkpoint.load(folder.best).agent().backbone.to(device)
-    backbone.text.known = known
     simulator, metrics = inputs.tables.simulator(backbone).resident(device), {}
     for name, split in inputs.evaluation.items():
         split = inputs.tables.ready(split, backbone.settings, inputs.tokenizer)
+        backbone.text.memorise(split.episodes.tokens, inputs.where.cache)
         answers = predict_split(backbone, simulator, split, inputs.recipe.trainer.eval_batch_size)
+        write_json(folder.decisions(name), {answer.id: answer.decisions for answer in answers.values()})
         write_predictions(folder.predictions(name), split, answers)
         if split.labelled:
             metrics[name] = mean_scores(split, answers)
