@@ -7,8 +7,8 @@ import vlnlab
 
 # A package imports only those before it.
 ORDER = [
-    *("core", "settings", "store", "world", "metrics", "data", "extract", "houses", "models", "semantics"),
-    *("agent", "tasks", "experiment", "analysis", "training", "studies", "autovln", "bench", "cli"),
+    *("core", "settings", "store", "world", "metrics", "data", "models", "semantics", "extract", "houses"),
+    *("agent", "tasks", "experiment", "analysis", "training", "studies", "speaker", "autovln", "bench", "cli"),
 ]
 SOURCE = Path(vlnlab.__file__).parent
 

@@ -14,7 +14,7 @@ from vlnlab.agent.choosers import follow_path, greedy, sample
 from vlnlab.agent.evaluate import predict_split
 from vlnlab.agent.rollout import Chooser
 from vlnlab.bench.stores import random_tokens, random_views
-from vlnlab.core.errors import InputError, look_up
+from vlnlab.core.errors import look_up
 from vlnlab.core.files import build_once, digest
 from vlnlab.core.memory import peak_gigabytes
 from vlnlab.data.split import load_split
@@ -26,6 +26,7 @@ from vlnlab.settings.recipe import DataSettings, Recipe, Source
 from vlnlab.training.finetune import FinetuneModule
 from vlnlab.training.run import build_stage, fit
 from vlnlab.world.atlas import Atlas
+from vlnlab.world.graph import scans_in
 from vlnlab.world.types import Episodes, SimState
 
 _SPLIT = "val_unseen"
@@ -101,10 +102,7 @@ def _training(stage: str, steps: int, overrides: tuple[str, ...], agent: str, ro
 def _startup(root: Path, size: str) -> float:
     folder = Locator(DataSettings(root=str(root))).connectivity
     start = now()
-    scans = [file.name.removesuffix("_connectivity.json") for file in folder.glob("*_connectivity.json")]
-    if not scans:
-        raise InputError(f"{folder}: holds no graphs. Give --data a folder that has connectivity/.")
-    Atlas.load(folder, scans)
+    Atlas.load(folder, scans_in(folder))
     return now() - start
 
 

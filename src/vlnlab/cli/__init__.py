@@ -1,1 +1,1 @@
-"""The command line. Verbs import what they need late, so that --help is instant."""
+"""The command line. Each verb imports what it needs late, so that --help is instant and `score` loads no Lightning."""

@@ -1,8 +1,9 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TypeVar
 
 T = TypeVar("T")
+_SHOWN = 20
 
 
 class InputError(Exception):
@@ -20,3 +21,11 @@ def look_up(registry: Mapping[str, T], name: str, what: str) -> T:
     if name not in registry:
         raise InputError(f"Unknown {what} '{name}'. {suggestion(name, registry)}")
     return registry[name]
+
+
+def fail_together(failures: Sequence[object], what: str) -> None:
+    """Reports the jobs that failed while the others went on."""
+    if failures:
+        more = [f"... and {len(failures) - _SHOWN} more."] * (len(failures) > _SHOWN)
+        lines = [f"{len(failures)} of the {what} failed; finished work is kept.", *map(str, failures[:_SHOWN]), *more]
+        raise InputError("\n".join(lines))

@@ -6,13 +6,15 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
+import numpy as np
 import yaml
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from vlnlab.core.errors import InputError
 
@@ -89,14 +91,15 @@ def as_id(value: object) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yields a scratch path that replaces `path` only if the block succeeds. `durable` waits for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -111,12 +114,45 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent) + "\n")
 
 
+def write_records(path: Path, records: Iterable[object]) -> None:
+    """As JSON Lines."""
+    write_text(path, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any], compress: bool = False) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        (np.savez_compressed if compress else np.savez)(file, **arrays)
+
+
+def read_arrays(path: Path, prefix: str = "") -> dict[str, np.ndarray]:
+    """The arrays whose names begin with `prefix`, without it."""
+    try:
+        with np.load(path) as file:
+            return {name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)}
+    except (OSError, EOFError, ValueError, BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path}: not readable ({error}). Remove it, and run the command that made it again."
+        ) from None
+
+
 def build_once(path: Path, proof: Path, build: Callable[[], object]) -> None:
     """Of several processes that need `path`, one builds it and the others wait."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.wanted")):
         if not proof.exists():
             build()
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Holds a folder for this process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{folder}: another process is running here. Wait, or choose another folder.") from None
+    with held:
+        yield
 
 
 def digest(*parts: object) -> str:

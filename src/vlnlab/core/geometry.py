@@ -9,7 +9,7 @@ VIEWS = 36
 COLUMNS = 12
 VIEW_STEP = math.radians(30)
 IMAGE_WIDTH, IMAGE_HEIGHT = 640, 480
-FOCAL_PIXELS = IMAGE_HEIGHT / 2 / math.tan(math.radians(30))
+HALF_FIELD = math.radians(30)  # from a view's centre to its top
 
 
 def view_angles(view: Tensor) -> Tensor:
@@ -45,14 +45,14 @@ def wrap(angle: Tensor) -> Tensor:
     return (angle + math.pi) % math.tau - math.pi
 
 
-def pixel_rays(view: Tensor, pixel: Tensor) -> Tensor:
-    """World directions [..., 3] through (x, y) pixels [..., 2] of 640 x 480 views [...]; not normalised."""
-    heading, elevation = view_angles(view).unbind(-1)
+def pixel_rays(view: Tensor, pixel: Tensor, image: tuple[int, int] = (IMAGE_WIDTH, IMAGE_HEIGHT)) -> Tensor:
+    """World directions [..., 3] through (x, y) pixels [..., 2] of views [...]. Each reaches a depth of 1."""
+    heading, elevation = view_angles(view).to(pixel.dtype).unbind(-1)
     forward = torch.stack([heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], -1)
     right = torch.stack([heading.cos(), -heading.sin(), torch.zeros_like(heading)], -1)
     down = torch.linalg.cross(forward, right)
-    x, y = pixel[..., :1] - IMAGE_WIDTH / 2, pixel[..., 1:] - IMAGE_HEIGHT / 2
-    return FOCAL_PIXELS * forward + x * right + y * down
+    x, y = pixel[..., :1] - image[0] / 2, pixel[..., 1:] - image[1] / 2
+    return forward + (x * right + y * down) * (math.tan(HALF_FIELD) / (image[1] / 2))
 
 
 def patch_centres(side: int) -> Tensor:

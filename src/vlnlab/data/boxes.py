@@ -1,6 +1,6 @@
 """REVERIE's object boxes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ class Sighting:
     name: str
     views: list[int]
     boxes: list[list[float]]  # x, y, width, height in each of those views
+    distance: float | None = None  # metres, where it is known
 
 
 def box_files(path: Path) -> list[Path]:
@@ -52,4 +53,14 @@ def _sighting(object_id: str, seen: dict[str, Any]) -> Sighting:
     boxes = np.array(seen["bbox2d"], float).reshape(len(views), 4)
     if not (np.isfinite(boxes).all() and min(views) >= 0 and max(views) < VIEWS):
         raise ValueError(f"object {object_id} needs views from 0 to {VIEWS - 1} and finite boxes")
-    return Sighting(object_id, seen["name"].replace("#", " "), views, boxes.tolist())
+    distance = float(seen["distance"]) if "distance" in seen else None
+    return Sighting(object_id, seen["name"].replace("#", " "), views, boxes.tolist(), distance)
+
+
+def box_entries(found: Iterable[Sighting]) -> dict[str, Any]:
+    """One viewpoint's entry in BBoxes.json."""
+    return {
+        seen.object_id: {"name": seen.name, "visible_pos": seen.views, "bbox2d": seen.boxes}
+        | ({} if seen.distance is None else {"distance": seen.distance})
+        for seen in found
+    }

@@ -37,7 +37,8 @@ class Reverie(Benchmark):
         texts = instructions(row)
         for name, (text, tokens) in zip(episode_ids(row, "id", len(texts)), texts, strict=True):
             # Pretraining files name the target only inside the episode's id.
-            target = name.split("_")[1] if "pos_vps" in row else row.get("objId")
+            target = row.get("objId", row.get("objid"))
+            target = name.split("_")[1] if target is None and "pos_vps" in row else target
             yield Record(
                 name,
                 as_id(row["scan"]),
@@ -57,7 +58,7 @@ class Reverie(Benchmark):
         boxes = boxes or find_boxes(path.parent)
         seen_from = defaultdict(list)
         for key, objects in read_visibility(boxes).items():
-            scan, _, viewpoint = key.partition("_")
+            scan, _, viewpoint = key.rpartition("_")
             for object_id in objects:
                 seen_from[scan, object_id].append(viewpoint)
         for record in waiting:

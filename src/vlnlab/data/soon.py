@@ -151,3 +151,8 @@ def _detection(label: Row) -> int | str:
 def _outline(target: Row) -> Outline:
     centre, *corners = ((angle(target[k]["heading"]), angle(target[k]["elevation"])) for k in ("center", *_CORNERS))
     return Outline(centre, corners)
+
+
+def outline_row(outline: Outline) -> Row:
+    points = zip(("center", *_CORNERS), (outline.centre, *outline.corners))
+    return {name: {"heading": heading, "elevation": elevation} for name, (heading, elevation) in points}

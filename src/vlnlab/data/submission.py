@@ -1,6 +1,5 @@
 """Writing, reading, checking and scoring prediction files."""
 
-import json
 import logging
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import read_json_values, read_records, reading, write_json, write_text
+from vlnlab.core.files import read_json_values, read_records, reading, write_json, write_records
 from vlnlab.data.records import Prediction
 from vlnlab.data.split import Split, node_paths
 from vlnlab.metrics.navigation import Scores, summarise
@@ -23,7 +22,7 @@ def write_predictions(path: Path, split: Split, answers: Answers) -> None:
     rows = sorted(answers)
     written = split.benchmark.submission([split.records[row] for row in rows], [answers[row] for row in rows])
     if split.benchmark.json_lines:
-        write_text(path, "".join(json.dumps(row) + "\n" for row in written))
+        write_records(path, written)
     else:
         write_json(path, written)
 

@@ -33,14 +33,7 @@ class Checkpoint:
     def save(self, path: Path) -> None:
         contents = vars(self) | {"recipe": asdict(self.recipe), _VERSION_KEY: FORMAT_VERSION}
         del contents["path"]
-        try:
-            with replacing(path) as scratch:
-                torch.save(contents, scratch)
-        except (OSError, RuntimeError) as error:
-            raise InputError(
-                f"{path}: could not be saved ({error}). Any earlier checkpoint is intact. "
-                "Check the free disk space and the folder's permissions."
-            ) from None
+        save_tensors(path, contents)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -60,18 +53,33 @@ class Checkpoint:
     def check_store(self, store: Store) -> None:
         """Refuses features other than those the weights were trained on."""
         kind, model = store.description.kind, self.recipe.model
-        trained, given = self.encoders.get(kind, UNKNOWN_ENCODER), store.description.encoder
-        if UNKNOWN_ENCODER not in (trained, given) and trained != given:
-            raise InputError(
-                f"{store.path}: its {kind} come from '{given}', but {self.path} was trained on '{trained}'. "
-                "Give a store from that encoder."
-            )
-        expected = {"views": model.view_width, "objects": model.object_width}.get(kind)
-        if expected is not None and (width := store.shape("features")[-1]) != expected:
-            raise InputError(
-                f"{store.path}: its features are {width} wide, but {self.path} reads {expected}. Give the "
-                f"matching store, or import the file again with --width {expected} if it also holds logits."
-            )
+        width = {"views": model.view_width, "objects": model.object_width}.get(kind)
+        check_encoder(store, self.encoders.get(kind, UNKNOWN_ENCODER), width, self.path)
+
+
+def check_encoder(store: Store, trained: str, expected: int | None, weights: Path) -> None:
+    kind, given = store.description.kind, store.description.encoder
+    if UNKNOWN_ENCODER not in (trained, given) and trained != given:
+        raise InputError(
+            f"{store.path}: its {kind} come from '{given}', but {weights} was trained on '{trained}'. "
+            "Give a store from that encoder."
+        )
+    if expected is not None and (width := store.shape("features")[-1]) != expected:
+        raise InputError(
+            f"{store.path}: its features are {width} wide, but {weights} reads {expected}. Give the "
+            f"matching store, or import the file again with --width {expected} if it also holds logits."
+        )
+
+
+def save_tensors(path: Path, contents: dict[str, Any]) -> None:
+    try:
+        with replacing(path) as scratch:
+            torch.save(contents, scratch)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"{path}: could not be saved ({error}). Any earlier checkpoint is intact. "
+            "Check the free disk space and the folder's permissions."
+        ) from None
 
 
 def load_tensors(path: Path) -> dict[str, Any]:

@@ -8,13 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from vlnlab import __version__
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import digest, read_mapping, write_json, write_text
+from vlnlab.core.files import digest, exclusive, read_mapping, write_json, write_text
 from vlnlab.experiment.inputs import Inputs
-from vlnlab.settings.load import flatten, load_recipe, to_yaml
+from vlnlab.settings.load import differences, load_recipe, to_yaml
 from vlnlab.store.lmdb import Store
 
 FORMAT_VERSION = 1
@@ -68,13 +66,7 @@ class RunFolder:
     @contextmanager
     def claimed(self, inputs: Inputs) -> Iterator[None]:
         """Holds the folder for this process, once it is known to be new or to hold this same run."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"{self.path}: another process is running here. Wait, or set another out=.") from None
-        try:
+        with exclusive(self.path):
             record = _describe(inputs)
             if self.last.exists() or self.best.exists():
                 self._check_same(inputs, record)
@@ -84,17 +76,11 @@ class RunFolder:
                 write_json(self.record, record, indent=2)
             write_text(self.config, to_yaml(inputs.recipe))
             yield
-        finally:
-            lock.release()
 
     def _check_same(self, inputs: Inputs, record: dict[str, Any]) -> None:
         earlier = self.described()
-        before, now = flatten(asdict(load_recipe(str(self.config)))), flatten(asdict(inputs.recipe))
-        changes = [
-            f"{key} was {before.get(key)} and is now {now.get(key)}"
-            for key in sorted(before.keys() | now.keys())
-            if before.get(key) != now.get(key) and decisive(key)
-        ]
+        changed = differences(asdict(load_recipe(str(self.config))), asdict(inputs.recipe))
+        changes = [clause for key, clause in changed.items() if decisive(key)]
         changes += [
             f"the contents of {name} changed"
             for name, held in record["data"].items()
@@ -124,8 +110,9 @@ def _describe(inputs: Inputs) -> dict[str, Any]:
         for name, split in splits.items()
     }
     for kind, store in inputs.stores.items():
-        encoder = store.description.encoder
-        data[kind] = {"file": str(store.path), "encoder": encoder, "digest": _fingerprint(store.path)}
+        for number, part in enumerate(getattr(store, "parts", [store])):
+            described = {"file": str(part.path), "encoder": part.description.encoder, "digest": _fingerprint(part.path)}
+            data[f"{kind}.{number}" if number else kind] = described
     libraries = {name: version(name) for name in ("torch", "pytorch-lightning", "transformers", "numpy")}
     versions = {"vlnlab": __version__, "python": platform.python_version(), **libraries}
     return {

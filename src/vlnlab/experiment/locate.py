@@ -10,8 +10,19 @@ from vlnlab.data.registry import benchmark
 from vlnlab.data.reverie import find_boxes
 from vlnlab.houses.dataset import MARKER, describe_houses, write_houses
 from vlnlab.settings.recipe import DataSettings, Source
+from vlnlab.world.graph import graph_file
 
 HOLDOUT = "holdout"
+# Where things lie under a source's own root: as `vlnlab autovln generate` writes them, or as the authors released them.
+_RELEASED = "ade20k_pseudo3d_depth2_epoch_94_beam0.jsonl"
+_RELEASED_IN = "REVERIE/expr_speakers/2d_gpt2_prefix4_layer2/preds"
+_OWN_PLACES = {
+    "annotations": ("annotations/train.jsonl", f"annotations/{_RELEASED}", f"../{_RELEASED_IN}/{_RELEASED}"),
+    "connectivity": ("connectivity",),
+    "views": ("stores/views", "features/view_timm_imagenet_vitb16"),
+    "objects": ("stores/objects", "features/obj2d_ade20k_pseudo3d_merged_timm_imagenet_vitb16"),
+    "tokens": ("stores/tokens",),
+}
 
 
 class Locator:
@@ -21,8 +32,11 @@ class Locator:
         generated = self.cache / f"houses-{digest(describe_houses(data.houses))}"
         self.root = Path(data.root or (generated if data.houses.train else "data")).expanduser()
 
-    def generate_houses(self) -> None:
+    def prepare(self) -> None:
+        """Checks that the root exists, or generates its houses."""
         if not self.data.houses.train:
+            if not self.root.is_dir():
+                raise InputError(f"{self.root}: no such folder. Set data.root to the folder that holds your data.")
             return
         marker = self.root / MARKER
         if not marker.exists() and not (self.root.exists() and any(self.root.iterdir())):
@@ -42,6 +56,16 @@ class Locator:
             return self.under_root(self.data.connectivity)
         return _first_existing([self.root / "connectivity", self.root / "R2R" / "connectivity"])
 
+    def own(self, source: Source, what: str) -> Path:
+        """A source's own annotations, graphs or store, which may not exist."""
+        root = self.under_root(source.root or "")
+        return _first_existing([base / place for base in (root, root / "nav_graphs_v1") for place in _OWN_PLACES[what]])
+
+    def graph(self, source: Source, scan: str) -> Path:
+        if source.root and (file := graph_file(self.own(source, "connectivity"), scan)).exists():
+            return file
+        return graph_file(self.connectivity, scan)
+
     @property
     def boxes(self) -> Path | None:
         return self.under_root(self.data.boxes) if self.data.boxes else None
@@ -52,6 +76,8 @@ class Locator:
     def annotations(self, source: Source) -> tuple[Benchmark, Path]:
         """A source's benchmark and file. If the file is absent, the first place where it could be."""
         found = benchmark(source.dataset or self.data.dataset)
+        if source.root:
+            return found, self.under_root(source.root) / source.file if source.file else self.own(source, "annotations")
         named = source.file or (self.data.files.get(source.split) if found.name == self.data.dataset else None)
         places = [named] if named else [pattern.format(split=source.split) for pattern in found.patterns]
         return found, _first_existing([self.under_root(place) for place in places])

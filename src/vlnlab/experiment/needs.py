@@ -6,8 +6,9 @@ from pathlib import Path
 from vlnlab.core.errors import InputError
 from vlnlab.data.fetch import CAPTIONS
 from vlnlab.data.reverie import Reverie
-from vlnlab.experiment.inputs import needed_stores, training_sources
+from vlnlab.experiment.inputs import needed_stores
 from vlnlab.experiment.locate import Locator
+from vlnlab.experiment.splits import training_sources
 from vlnlab.experiment.stores import FROM_TEXT
 from vlnlab.settings.recipe import Recipe
 

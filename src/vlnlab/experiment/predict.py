@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import torch
-
+from vlnlab.core.devices import choose_device
 from vlnlab.core.errors import InputError
 from vlnlab.data.split import Split
 from vlnlab.experiment.checkpoint import Checkpoint
@@ -32,13 +31,11 @@ def set_up(
     view_store, object_store = Store(views, "views"), Store(objects, "objects") if objects else None
     for store in filter(None, (view_store, object_store)):
         checkpoint.check_store(store)
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    backbone, tables = (
-        checkpoint.agent().backbone.to(device),
-        Tables.open(split.atlas, view_store, object_store, control),
-    )
+    where = choose_device(device)
+    backbone = checkpoint.agent().backbone.to(where)
+    tables = Tables.open(split.atlas, view_store, object_store, control)
     return (
         backbone,
-        tables.simulator(backbone).resident(device),
+        tables.simulator(backbone).resident(where),
         tables.ready(split, backbone.settings, checkpoint.tokenizer),
     )

@@ -1,7 +1,7 @@
 """Opens a recipe's stores, and builds those that are missing into the cache."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from vlnlab.core.files import build_once, digest
 from vlnlab.data.boxes import box_files
 from vlnlab.experiment.locate import Locator
 from vlnlab.extract import captions
-from vlnlab.settings.recipe import Features
+from vlnlab.settings.recipe import Features, Source
 from vlnlab.store.convert import import_features
-from vlnlab.store.lmdb import UNKNOWN_ENCODER, Store
+from vlnlab.store.joined import JoinedStore
+from vlnlab.store.lmdb import UNKNOWN_ENCODER, Store, is_store
 
 log = logging.getLogger(__name__)
 
@@ -20,18 +21,24 @@ FROM_TEXT = "text"
 Builder = Callable[[Path], Store]
 
 
-def open_store(where: Locator, kind: str) -> Store:
-    """`kind` is views, tokens or objects."""
-    features: Features = getattr(where.data, kind)
+def open_store(where: Locator, kind: str, sources: Iterable[Source] = ()) -> Store:
+    """`kind` is views, tokens or objects. The stores of those `sources` that have their own are joined to it."""
+    main: Features = getattr(where.data, kind)
+    own = dict.fromkeys(where.own(source, kind).resolve() for source in sources if source.root)
+    parts = [_open(where, kind, features) for features in [main, *(Features(str(p)) for p in own if p.exists())]]
+    return JoinedStore(parts) if len(parts) > 1 else parts[0]
+
+
+def _open(where: Locator, kind: str, features: Features) -> Store:
     if features.path is None:
         raise InputError(f"This recipe reads a store of {kind}. Name it with data.{kind}.path=STORE.")
     if features.path == FROM_TEXT:
         name, build = _from_text(where, kind, features.encoder or captions.SENTENCE_ENCODER)
-    elif (source := where.under_root(features.path)).is_dir():
+    elif is_store(source := where.under_root(features.path)):
         return Store(source, kind)
-    elif source.is_file():
+    elif (file := source / "data.mdb" if source.is_dir() else source).is_file():
         # Feature files are too large to hash at each start.
-        status, encoder = source.stat(), features.encoder or UNKNOWN_ENCODER
+        status, encoder = file.stat(), features.encoder or UNKNOWN_ENCODER
         name = digest(str(source.resolve()), status.st_size, status.st_mtime_ns, features.width, encoder)
         build = partial(import_features, source, kind=kind, width=features.width, encoder=encoder)
     else:

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from vlnlab.core.devices import choose_device
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import read_mapping, reading
 from vlnlab.core.geometry import COLUMNS, VIEWS, patch_centres
+from vlnlab.core.hub import pretrained
 from vlnlab.data.boxes import Sighting, read_boxes
 from vlnlab.extract.boxes import describe_objects
 from vlnlab.store.lmdb import Arrays, Description, Store, write_store
@@ -51,11 +53,9 @@ def read_captions(folder: Path) -> dict[str, list[str]]:
 @torch.inference_mode()
 def embed_sentences(sentences: list[str], encoder: str) -> np.ndarray:
     """Unit-length means of the encoder's outputs [n, F], in half precision."""
-    from transformers import AutoModel, AutoTokenizer
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = AutoModel.from_pretrained(encoder).to(device, torch.float32)
-    encoded = AutoTokenizer.from_pretrained(encoder)(sentences, truncation=True)["input_ids"]
+    device, setting = choose_device(), "the sentence encoder"
+    model = pretrained("AutoModel", encoder, setting).to(device, torch.float32)
+    encoded = pretrained("AutoTokenizer", encoder, setting)(sentences, truncation=True)["input_ids"]
     lengths = torch.tensor([len(ids) for ids in encoded])
     embedded = torch.empty(len(sentences), model.config.hidden_size)
     # Batches of one length need no padding.

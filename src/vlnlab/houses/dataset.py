@@ -12,20 +12,27 @@ from torch.nn.functional import one_hot
 from tqdm import tqdm
 
 from vlnlab.core.files import write_json
-from vlnlab.data.boxes import Sighting
+from vlnlab.data.boxes import Sighting, box_entries
 from vlnlab.extract.boxes import describe_objects
-from vlnlab.houses.perception import PATCH_SIDE, TOKENS, encode, look_around, piece_tokens, sightings
+from vlnlab.houses.perception import (
+    ENCODER,
+    PATCH_SIDE,
+    TOKENS,
+    as_patches,
+    encode,
+    look_around,
+    piece_tokens,
+    sightings,
+)
 from vlnlab.houses.plan import CAMERA_HEIGHT, House, draw_house
 from vlnlab.houses.routes import draw_routes
 from vlnlab.settings.recipe import HouseSettings
 from vlnlab.store.lmdb import Arrays, Description, building, write_store
-from vlnlab.store.patches import PatchTokens
 from vlnlab.world.graph import graph_file, write_graph
 
 # Part of the cache's key: raise it when the same settings would give other houses.
 GENERATOR_VERSION = 1
 MARKER = "houses.json"
-_ENCODER = "generated houses"
 _SEEN_SHARE = 10  # one route in this many of a training house goes to val_seen
 
 
@@ -85,21 +92,11 @@ def _write_perception(root: Path, houses: dict[str, House]) -> None:
             if seen[key]:
                 objects.append((key, describe_objects(seen[key], encode(looks[[int(s.object_id) for s in seen[key]]]))))
 
-    def patches() -> Iterator[tuple[str, PatchTokens]]:
-        for key, codes in tokens.items():
-            certain = torch.ones(codes.shape)
-            mean = torch.zeros(len(codes), TOKENS).scatter_add_(1, codes.long(), certain / codes.shape[1])
-            yield key, PatchTokens(mean, codes[..., None], certain[..., None])
-
     entries: dict[str, Iterator[tuple[str, Arrays]]] = {
-        "views": ((key, encode(view.mean)) for key, view in patches()),
-        "tokens": ((key, view.arrays()) for key, view in patches()),
+        "views": ((key, encode(as_patches(codes).mean)) for key, codes in tokens.items()),
+        "tokens": ((key, as_patches(codes).arrays()) for key, codes in tokens.items()),
         "objects": iter(objects),
     }
     for kind, arrays in entries.items():
-        write_store(root / "stores" / kind, Description(kind, _ENCODER, {"rays": PATCH_SIDE**2}), arrays)
-    boxes = {
-        key: {s.object_id: {"name": s.name, "visible_pos": s.views, "bbox2d": s.boxes} for s in found}
-        for key, found in seen.items()
-    }
-    write_json(root / "REVERIE" / "BBoxes.json", boxes)
+        write_store(root / "stores" / kind, Description(kind, ENCODER, {"rays": PATCH_SIDE**2}), arrays)
+    write_json(root / "REVERIE" / "BBoxes.json", {key: box_entries(found) for key, found in seen.items()})

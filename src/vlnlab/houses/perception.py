@@ -8,22 +8,24 @@ from torch.nn.functional import one_hot
 from vlnlab.core.geometry import IMAGE_HEIGHT, IMAGE_WIDTH, VIEWS, patch_centres, pixel_rays
 from vlnlab.data.boxes import Sighting
 from vlnlab.houses.plan import CAMERA_HEIGHT, CEILING, CLASSES, COLOURS, ROOMS, House
+from vlnlab.store.patches import PatchTokens
 
+ENCODER = "generated houses"
 PATCH_SIDE = 6
 FEATURE_WIDTH = 64
 _BOX_METRES = 3.0  # as in REVERIE
 
 # Tokens: each room's walls, each room's floor, the ceiling, then each class in each colour.
-_CEILING_TOKEN = 2 * len(ROOMS)
-_FIRST_PIECE = _CEILING_TOKEN + 1
-TOKENS = _FIRST_PIECE + len(CLASSES) * len(COLOURS)
+CEILING_TOKEN = 2 * len(ROOMS)
+FIRST_PIECE = CEILING_TOKEN + 1
+TOKENS = FIRST_PIECE + len(CLASSES) * len(COLOURS)
 
 
 def _traits() -> Tensor:
     """[TOKENS, traits]: a surface is itself; a piece is its class and its colour."""
-    piece = torch.arange(TOKENS - _FIRST_PIECE)
+    piece = torch.arange(TOKENS - FIRST_PIECE)
     described = torch.cat([one_hot(piece // len(COLOURS)), one_hot(piece % len(COLOURS))], 1)
-    return torch.block_diag(torch.eye(_FIRST_PIECE), described.float())
+    return torch.block_diag(torch.eye(FIRST_PIECE), described.float())
 
 
 _TRAITS = _traits()
@@ -32,7 +34,7 @@ _LOOKS = torch.randn(_TRAITS.shape[1], FEATURE_WIDTH, generator=torch.Generator(
 
 def piece_tokens(house: House) -> Tensor:
     kinds = [CLASSES.index(piece.name) * len(COLOURS) + COLOURS.index(piece.colour) for piece in house.pieces]
-    return _FIRST_PIECE + torch.tensor(kinds)
+    return FIRST_PIECE + torch.tensor(kinds)
 
 
 def look_around(house: House) -> tuple[Tensor, Tensor]:
@@ -53,9 +55,16 @@ def look_around(house: House) -> tuple[Tensor, Tensor]:
     hits = eyes[:, None] + rays * reach.minimum(to_plane)[..., None]
     room = torch.tensor([ROOMS.index(name) for name in house.rooms])[house.cell_at(hits.numpy())]
     piece = box.masked_fill((box >= len(house.pieces)) | (reach > to_plane), -1)
-    surface = torch.where(reach <= to_plane, room, torch.where(upward, _CEILING_TOKEN, len(ROOMS) + room))
+    surface = torch.where(reach <= to_plane, room, torch.where(upward, CEILING_TOKEN, len(ROOMS) + room))
     tokens = torch.where(piece >= 0, piece_tokens(house)[piece], surface)
     return tokens.unflatten(1, (VIEWS, -1)), piece.unflatten(1, (VIEWS, -1))
+
+
+def as_patches(codes: Tensor) -> PatchTokens:
+    """Of images whose patches show these tokens [n, J] for certain."""
+    certain = torch.ones(codes.shape)
+    mean = torch.zeros(len(codes), TOKENS).scatter_add_(1, codes.long(), certain / codes.shape[1])
+    return PatchTokens(mean, codes[..., None], certain[..., None])
 
 
 def encode(shares: Tensor) -> dict[str, np.ndarray]:

@@ -54,8 +54,10 @@ class House:
         return x * GRID + y
 
 
-def draw_house(random: np.random.Generator) -> House:
-    lines = np.pad(random.uniform(5.0, 6.5, (2, GRID)).cumsum(1), ((0, 0), (1, 0)))
+def draw_house(random: np.random.Generator, lines: np.ndarray | None = None, stairs: bool = False) -> House:
+    """`lines` are those of the floor below. `stairs` opens a door in the middle of the western wall."""
+    if lines is None:
+        lines = np.pad(random.uniform(5.0, 6.5, (2, GRID)).cumsum(1), ((0, 0), (1, 0)))
     rooms = [str(name) for name in random.choice(ROOMS, GRID * GRID, replace=False)]
     cells = [
         np.array([lines[[0, 1], [x, y]], lines[[0, 1], [x + 1, y + 1]]]) for x, y in product(range(GRID), repeat=2)
@@ -74,10 +76,12 @@ def draw_house(random: np.random.Generator) -> House:
         beyond = line * stride + along * (GRID // stride)
         low, high = lines[1 - axis, along : along + 2]
         spans = [(low, high, 0.0)]
-        if 0 < line < GRID and doors[beyond - stride, beyond]:
-            middle = (low + high) / 2 + random.uniform(-0.6, 0.6)
+        inner = 0 < line < GRID and doors[beyond - stride, beyond]
+        if inner or (stairs and (axis, line, along) == (0, 0, 1)):
+            middle = (low + high) / 2 + (random.uniform(-0.6, 0.6) if inner else 0)
             left, right = middle - _DOOR_WIDTH / 2, middle + _DOOR_WIDTH / 2
             spans = [(low, left, 0.0), (right, high, 0.0), (left, right, _DOOR_HEIGHT)]
+        if inner:
             add_node(np.roll([lines[axis, line], middle], axis), beyond - stride, beyond)
         for start, end, bottom in spans:
             flat = np.roll([[lines[axis, line] - _WALL, start], [lines[axis, line] + _WALL, end]], axis, 1)

@@ -3,23 +3,11 @@
 from typing import Any
 
 from vlnlab.core.errors import InputError
+from vlnlab.core.hub import pretrained
 from vlnlab.models.foreign import Weights, translate
 from vlnlab.settings.model import TextSettings
 
 _FAMILIES = ("bert", "roberta", "xlm-roberta")
-
-
-def _load(kind: str, name: str) -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        return getattr(transformers, kind).from_pretrained(name)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Text model '{name}' could not be loaded ({error}). Set model.text.init to a hub name or a folder."
-        ) from None
 
 
 def _first_position(config: Any) -> int:
@@ -30,7 +18,7 @@ def _first_position(config: Any) -> int:
 def adopt_sizes(text: TextSettings) -> None:
     """Sets the text encoder's sizes to those of `text.init`."""
     assert text.init is not None
-    config = _load("AutoConfig", text.init)
+    config = pretrained("AutoConfig", text.init, "model.text.init")
     if config.model_type not in _FAMILIES or config.hidden_act != "gelu" or text.layers > config.num_hidden_layers:
         raise InputError(
             f"Text model '{text.init}' is a {config.model_type} model, but model.text needs one of "
@@ -42,7 +30,7 @@ def adopt_sizes(text: TextSettings) -> None:
 
 
 def hub_weights(name: str, backbone: str) -> Weights:
-    model = _load("AutoModel", name)
+    model = pretrained("AutoModel", name, "model.text.init")
     weights = dict(model.state_dict())
     positions = "embeddings.position_embeddings.weight"
     weights[positions] = weights[positions][_first_position(model.config) :]

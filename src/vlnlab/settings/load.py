@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 import yaml
@@ -12,7 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from vlnlab.core.errors import InputError, suggestion
-from vlnlab.core.files import read_yaml
+from vlnlab.core.files import read_mapping, read_yaml, write_json
 from vlnlab.settings.model import ModelSettings
 from vlnlab.settings.recipe import Recipe
 
@@ -43,12 +44,41 @@ def load_recipe(
     return recipe
 
 
+def load_settings(schema: type[T], file: Path | None = None, overrides: Sequence[str] = ()) -> T:
+    """The settings of a command other than `run`: the defaults, a YAML file, then `key=value`."""
+    layers = [(str(file), read_yaml(file))] if file else []
+    return build(schema, layers + [(f"'{override}'", _parse_override(override)) for override in overrides])
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> dict[str, str]:
+    """A clause for each dotted key whose value has changed."""
+    old, new = flatten(before), flatten(now)
+    changed = [key for key in sorted(old.keys() | new.keys()) if old.get(key) != new.get(key)]
+    return {
+        key: f"{key} was {shorten(str(old.get(key)), 80)} and is now {shorten(str(new.get(key)), 80)}"
+        for key in changed
+    }
+
+
+def keep_settings(file: Path, settings: dict[str, Any], started: bool, instead: str = "choose another --out") -> None:
+    """Records a resumable job's settings. Once it has `started` to write results, they may not change."""
+    if not started:
+        write_json(file, settings, indent=2)
+    elif not file.exists():
+        raise InputError(f"{file.parent}: holds other results. To keep them, {instead}.")
+    elif changes := differences(read_mapping(file), settings):
+        raise InputError(
+            f"{file}: this work was begun with other settings: {'; '.join(changes.values())}. "
+            f"Restore them to go on, or {instead}."
+        )
+
+
 def build(schema: type[T], layers: Sequence[tuple[str, dict[str, Any]]]) -> T:
     """Merges (origin, settings) layers over the schema's defaults."""
     merged = OmegaConf.structured(schema)
     try:
         for origin, layer in layers:
-            _check_keys(schema, layer, origin, "")
+            _check_keys(schema, layer, origin, "", schema)
             merged.merge_with(_literal(layer))
         settings = cast(T, OmegaConf.to_object(merged))
     except OmegaConfBaseException as error:
@@ -131,24 +161,24 @@ def _nested(key: str, value: Any) -> dict[str, Any]:
     return cast(dict[str, Any], value)
 
 
-def _check_keys(schema: Any, layer: Any, origin: str, prefix: str) -> None:
+def _check_keys(schema: Any, layer: Any, origin: str, prefix: str, root: Any) -> None:
     for item in layer if isinstance(layer, list) else ():
-        _check_keys((get_args(schema) or [None])[-1], item, origin, prefix)
+        _check_keys((get_args(schema) or [None])[-1], item, origin, prefix, root)
     if not isinstance(layer, dict):
         return
     if not is_dataclass(schema):  # a dictionary, perhaps of dataclasses
         for key, value in layer.items():
-            _check_keys((get_args(schema) or [None])[-1], value, origin, f"{prefix}{key}.")
+            _check_keys((get_args(schema) or [None])[-1], value, origin, f"{prefix}{key}.", root)
         return
     known = get_type_hints(schema)
     for key, value in layer.items():
         if key not in known:
             # The same key in another section is a likelier meaning than a look-alike in this one.
-            elsewhere = [name for name in flatten(asdict(Recipe())) if name.endswith(f".{key}")]
+            elsewhere = [name for name in flatten(asdict(root())) if name.endswith(f".{key}")]
             hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(str(key), known)
             hint = hint if elsewhere else hint.replace("mean '", f"mean '{prefix}")
             raise InputError(f"{origin}: unknown setting '{prefix}{key}'. {hint}")
-        _check_keys(known[key], value, origin, f"{prefix}{key}.")
+        _check_keys(known[key], value, origin, f"{prefix}{key}.", root)
 
 
 def _check_values(settings: Any, prefix: str) -> None:

@@ -1,4 +1,4 @@
-"""Everything that a recipe can set. docs/settings.md explains how recipes are merged."""
+"""Everything that a recipe can set. docs/running.md explains how recipes are merged."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,8 @@ class Source:
 
     dataset: str | None = None  # default: data.dataset
     split: str = "train"
-    file: str | None = None  # in place of the split's usual file; relative to data.root
+    root: str | None = None  # of generated data, with graphs and stores of its own; relative to data.root
+    file: str | None = None  # in place of the split's usual file; relative to that root, or else to data.root
     weight: float = within(1.0, 0)  # its share of fine-tuning iterations; 0 leaves it out of them
     pretrain: bool = True  # pretraining pools the episodes of every source that has this
     scans: int | None = within(None, 1)  # keep only this many of its scans; a smaller set is part of a larger
@@ -26,7 +27,7 @@ class Source:
 class Features:
     """Where a store comes from. Paths are relative to data.root."""
 
-    # A store; an HDF5 file, imported once; or `text`, to build a stand-in from captions and boxes.
+    # A store; one of the authors' files, imported once; or `text`, to build a stand-in from captions and boxes.
     path: str | None = None
     encoder: str | None = None  # recorded when importing; the sentence model for `text`
     width: int | None = None  # feature columns of a file; the rest are class logits

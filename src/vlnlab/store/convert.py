@@ -1,9 +1,9 @@
-"""The authors' HDF5 feature files, as stores."""
+"""The authors' feature files, as stores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-import h5py
 import numpy as np
 import torch
 from tqdm import tqdm
@@ -11,13 +11,15 @@ from tqdm import tqdm
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import as_id, reading
 from vlnlab.core.geometry import IMAGE_HEIGHT, IMAGE_WIDTH, VIEWS, nearest_view, view_angles
+from vlnlab.store.foreign import read_entries
 from vlnlab.store.lmdb import UNKNOWN_ENCODER, Arrays, Description, Store, write_store
-from vlnlab.store.patches import PatchTokens
+from vlnlab.store.patches import PatchTokens, read_frequencies
 from vlnlab.store.table import object_arrays
 
 # The files do not say where features end and class logits begin. These are the released layouts.
 _RELEASED_WIDTHS = {512 + 1000: 512, 768 + 1000: 768, 2048 + 1601: 2048}
-_DETECTOR_IMAGE_SIDE = 600
+# Nor do they give the size of the images that their boxes lie in.
+_MATTERPORT, _DETECTOR, _HABITAT = (IMAGE_WIDTH, IMAGE_HEIGHT), (600, 600), (224, 224)
 
 
 def import_features(
@@ -27,67 +29,72 @@ def import_features(
     width: int | None = None,
     encoder: str = UNKNOWN_ENCODER,
     half: bool = False,
+    frequencies: Path | None = None,
 ) -> Store:
     """Converts view, object or mean-token features. Single precision keeps the authors' results exactly."""
-    dtype = np.float16 if half else np.float32
+    made: dict[str, Any] = {"imported_from": source.name}
+    if frequencies is not None and kind != "tokens":
+        raise InputError(f"{frequencies}: frequencies belong to a store of tokens. Give --tokens too.")
 
-    def columns(dataset: h5py.Dataset) -> dict[str, np.ndarray]:
-        with np.errstate(over="ignore"):  # the store names the viewpoint that overflows
-            values = dataset[()].astype(dtype)
-        split = width or _RELEASED_WIDTHS.get(values.shape[1], values.shape[1])
-        if not 0 < split <= values.shape[1]:
+    def convert(key: str, values: np.ndarray, attributes: Mapping[str, Any]) -> Arrays:
+        if values.ndim != 2 or (kind != "objects" and (len(values) != VIEWS or "obj_ids" in attributes)):
             raise InputError(
-                f"{source}: '{dataset.name[1:]}' has {values.shape[1]} columns, but the feature width asked "
-                f"for is {split}. Give the width that this file was made with."
-            )
-        logits = {"logits": values[:, split:]} if split < values.shape[1] else {}
-        return {"features": values[:, :split], **logits}
-
-    def convert(dataset: h5py.Dataset) -> Arrays:
-        if dataset.ndim != 2 or (kind != "objects" and (len(dataset) != VIEWS or "obj_ids" in dataset.attrs)):
-            raise InputError(
-                f"{source}: '{dataset.name[1:]}' has shape {dataset.shape} and is not a table of {kind}. "
+                f"{source}: '{key}' has shape {values.shape} and is not a table of {kind}. "
                 f"Views have {VIEWS} rows; object features need --objects."
             )
         if kind == "tokens":
-            return PatchTokens(torch.from_numpy(dataset[()]).float()).arrays()
-        if kind == "objects":
-            arrays = columns(dataset)
-            return _objects(dataset.attrs, arrays["features"]) | arrays
-        return columns(dataset)
+            if not (abs(values.sum(1, dtype=np.float64) - 1) < 0.02).all():
+                raise InputError(
+                    f"{source}: the rows of '{key}' are not probabilities. Give dvae_probs.hdf5, or leave out --tokens."
+                )
+            if frequencies is not None and "frequencies" not in made:
+                made["frequencies"] = read_frequencies(frequencies, values.shape[1]).tolist()
+            return PatchTokens(torch.from_numpy(values.astype(np.float32))).arrays()
+        split = width or _RELEASED_WIDTHS.get(values.shape[1], values.shape[1])
+        if not 0 < split <= values.shape[1]:
+            raise InputError(
+                f"{source}: '{key}' has {values.shape[1]} columns, but the feature width asked "
+                f"for is {split}. Give the width that this file was made with."
+            )
+        with np.errstate(over="ignore"):  # the store names the viewpoint that overflows
+            values = values.astype(np.float16 if half else np.float32)
+        arrays = {"features": values[:, :split]} | ({"logits": values[:, split:]} if split < values.shape[1] else {})
+        return _objects(attributes, arrays["features"]) | arrays if kind == "objects" else arrays
 
-    description = Description(kind, encoder, {"imported_from": source.name})
-    return write_store(out, description, _entries(source, convert))
-
-
-def _entries(source: Path, convert: Callable[[h5py.Dataset], Arrays]) -> Iterator[tuple[str, Arrays]]:
-    if not source.is_file():
-        raise InputError(f"{source}: no such file. Check the path.")
-    try:
-        with h5py.File(source, "r") as file:
-            for key in tqdm(file, desc=f"importing {source.name}", unit="viewpoint", delay=1):
+    def entries() -> Iterator[tuple[str, Arrays]]:
+        for key, values, attributes in tqdm(
+            read_entries(source), f"importing {source.name}", unit=" viewpoints", delay=1
+        ):
+            if len(values):
                 with reading(source, f"'{key}'"):
-                    arrays = convert(file[key]) if len(file[key]) else None
-                if arrays is not None:
-                    yield key, arrays
-    except OSError as error:
-        raise InputError(f"{source}: not readable as HDF5 ({error}). Download it again.") from None
+                    arrays = convert(key, values, attributes)
+                yield key, arrays
+
+    return write_store(out, Description(kind, encoder, made), entries())
 
 
-def _objects(attributes: h5py.AttributeManager, features: np.ndarray) -> dict[str, np.ndarray]:
+def _objects(attributes: Mapping[str, Any], features: np.ndarray) -> dict[str, np.ndarray]:
     """Each release keeps different attributes; the ones it lacks are derived."""
     ids = [as_id(i.decode() if isinstance(i, bytes) else i) for i in np.asarray(attributes["obj_ids"]).tolist()]
     if len(ids) != len(features):
         raise ValueError(f"{len(ids)} obj_ids for {len(features)} rows")
-    image = np.array([IMAGE_WIDTH, IMAGE_HEIGHT] * 2)
-    if "viewindexs" in attributes:  # HAMT on REVERIE: x, y, width, height within a view
-        views = np.asarray(attributes["viewindexs"], np.int64)
-        corner, size = np.split(np.asarray(attributes["bboxes"]), 2, axis=1)
-        directions = view_angles(torch.from_numpy(views)).numpy()
-        return object_arrays(ids, features, directions, np.hstack([corner, corner + size]) / image, views)
-    directions = np.asarray(attributes["directions"], np.float64)
-    views = nearest_view(torch.from_numpy(directions)).numpy()
+
+    def given(*names: str) -> np.ndarray | None:
+        return next((np.array(attributes[name], np.float64) for name in names if name in attributes), None)
+
+    views, directions = given("viewindexs", "view_ids"), given("directions", "centers", "2d_centers")
     if "sizes" in attributes:  # DUET on REVERIE: width and height alone, so the box is centred
-        half = np.asarray(attributes["sizes"]) / image[:2] / 2
-        return object_arrays(ids, features, directions, np.hstack([0.5 - half, 0.5 + half]), views)
-    return object_arrays(ids, features, directions, attributes["bboxes"] / _DETECTOR_IMAGE_SIDE, views)
+        half = np.asarray(attributes["sizes"]) / _MATTERPORT / 2
+        boxes = np.hstack([0.5 - half, 0.5 + half])
+    elif "xyxy_bboxes" in attributes:  # AutoVLN on SOON
+        boxes = np.asarray(attributes["xyxy_bboxes"]) / (_HABITAT * 2)
+    elif views is None:  # DUET on SOON: two corners
+        boxes = np.asarray(attributes["bboxes"]) / (_DETECTOR * 2)
+    else:  # HAMT and AutoVLN on REVERIE, and HM3D: a corner and a size
+        corner, size = np.split(np.asarray(attributes["bboxes"]), 2, axis=1)
+        boxes = np.hstack([corner, corner + size]) / ((_HABITAT if "3d_centers" in attributes else _MATTERPORT) * 2)
+    if directions is None:
+        directions = view_angles(torch.tensor(attributes["viewindexs"]).long()).numpy()
+    if views is None:
+        views = nearest_view(torch.from_numpy(directions)).numpy()
+    return object_arrays(ids, features, directions, boxes, views)

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -35,27 +36,45 @@ class Description:
 
 
 # LMDB refuses a second open of one file in a process, and a forked child must not use its parent's handle.
-_handles: dict[tuple[int, int], lmdb.Environment] = {}  # by device and inode
+_handles: dict[tuple[int, int], tuple[lmdb.Environment, int]] = {}  # by device and inode, with the size
+
+
+def open_readable(file: Path) -> lmdb.Environment:
+    handle = lmdb.open(str(file), subdir=False, readonly=True, lock=False, readahead=False)
+    # Reading past the end of a cut file would kill the process with SIGBUS.
+    if file.stat().st_size < (needed := (handle.info()["last_pgno"] + 1) * handle.stat()["psize"]):
+        handle.close()
+        raise InputError(f"{file}: is cut short of its {needed} bytes. Build or copy it again.")
+    return handle
 
 
 def _handle(path: Path) -> lmdb.Environment:
     status = (path / "data.mdb").stat()
     identity = status.st_dev, status.st_ino
+    if identity in _handles and _handles[identity][1] != status.st_size:
+        _handles.pop(identity)[0].close()
     if identity not in _handles:
         try:
-            _handles[identity] = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
+            _handles[identity] = open_readable(path / "data.mdb"), status.st_size
         except lmdb.Error as error:
             raise InputError(f"{path}: not a readable store ({error}). Build or copy it again.") from None
-    handle = _handles[identity]
-    # Reading past the end of a cut file would kill the process with SIGBUS.
-    if status.st_size < (needed := (handle.info()["last_pgno"] + 1) * handle.stat()["psize"]):
-        raise InputError(f"{path}: data.mdb is cut short of its {needed} bytes. Build or copy it again.")
-    return handle
+    return _handles[identity][0]
+
+
+def is_store(path: Path) -> bool:
+    """Whether a folder is ours, and not an LMDB of the authors'."""
+    if not (path / "data.mdb").is_file():
+        return False
+    with _handle(path).begin() as transaction:
+        found = transaction.get(_DESCRIPTION_KEY) is not None
+    if not found:
+        _close_handles()  # the importer opens it next
+    return found
 
 
 def _close_handles() -> None:
     while _handles:
-        _handles.popitem()[1].close()
+        _handles.popitem()[1][0].close()
 
 
 os.register_at_fork(after_in_child=_close_handles)
@@ -87,6 +106,14 @@ class Store:
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.description.fields[name]["shape"])
+
+    def keys(self) -> list[str]:
+        prefix = f"{next(iter(self.description.fields))}/".encode()
+        with _handle(self.path).begin() as transaction:
+            cursor = transaction.cursor()
+            cursor.set_range(prefix)
+            named = takewhile(lambda key: key.startswith(prefix), cursor.iternext(values=False))
+            return [key.removeprefix(prefix).decode() for key in named]
 
     def holds(self, keys: Iterable[str]) -> list[bool]:
         name = next(iter(self.description.fields))
@@ -141,10 +168,12 @@ def building(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_store(path: Path, description: Description, entries: Iterable[tuple[str, Arrays]]) -> Store:
+def write_store(
+    path: Path, description: Description, entries: Iterable[tuple[str, Arrays]], attachments: Iterable[Path] = ()
+) -> Store:
     """Writes (`{scan}_{viewpoint}`, arrays) pairs. Nothing appears at `path` until all are written."""
     fields: dict[str, dict[str, Any]] = {}
-    viewpoints, pending = 0, 0
+    viewpoints, pending, key = 0, 0, ""
     with building(path) as scratch:
         try:
             with lmdb.open(str(scratch), map_size=1 << 40, lock=False, sync=False) as handle:
@@ -154,7 +183,8 @@ def write_store(path: Path, description: Description, entries: Iterable[tuple[st
                     fields = fields or found
                     _check(path, key, arrays, found, fields)
                     for name, array in arrays.items():
-                        transaction.put(f"{name}/{key}".encode(), array.tobytes())
+                        if not transaction.put(f"{name}/{key}".encode(), array.tobytes(), overwrite=False):
+                            raise InputError(f"{path}: the source has viewpoint '{key}' twice. Keep only one.")
                         pending += array.nbytes
                     viewpoints += 1
                     if pending > _COMMIT_BYTES:
@@ -167,7 +197,11 @@ def write_store(path: Path, description: Description, entries: Iterable[tuple[st
                 transaction.commit()
                 handle.sync(True)
         except lmdb.Error as error:
-            raise InputError(f"{path}: could not be written ({error}). Check the free disk space.") from None
+            raise InputError(
+                f"{path}: could not be written at viewpoint '{key}' ({error}). Check the free disk space."
+            ) from None
+        for file in attachments:
+            shutil.copy(file, scratch)
     return Store(path)
 
 
@@ -184,6 +218,10 @@ def _check(path: Path, key: str, arrays: Arrays, found: dict[str, Any], expected
             f"{path}: viewpoint '{key}' has {found}, but earlier ones have {expected}. "
             "Make every entry of the source with one encoder."
         )
+    check_values(path, key, arrays)
+
+
+def check_values(path: Path, key: str, arrays: Arrays) -> None:
     for name, array in arrays.items():
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise InputError(

@@ -6,11 +6,13 @@ codes leave over takes the shape of the view's mean leftover, so uniform weights
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from vlnlab.core.errors import InputError
 from vlnlab.core.rows import Rows
 from vlnlab.store.lmdb import Store
 
@@ -72,3 +74,14 @@ class TokenTable:
             keys = [self.keys[node] for node in chunk.tolist()]
             total += torch.from_numpy(self.store.read("frequency", keys)).double().sum(0)
         return (total / total.sum()).float()
+
+
+def read_frequencies(file: Path, vocabulary: int) -> Tensor:
+    """VLN-SIG's visual_token_count.npy, as shares [V]."""
+    try:
+        counts = torch.from_numpy(np.load(file).reshape(vocabulary)).float()
+        if not (counts.min() >= 0 and 0 < counts.sum() < torch.inf):
+            raise ValueError("some are negative or not finite")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{file}: not {vocabulary} token frequencies ({error}). Leave the file out.") from None
+    return counts / counts.sum()

@@ -1,7 +1,6 @@
 """A whole run: stores, pretraining, fine-tuning, evaluation."""
 
 import logging
-import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -29,6 +28,7 @@ from vlnlab.training.pretrain import PretrainModule
 from vlnlab.training.reporting import Journal, Reporter
 from vlnlab.training.schedule import seed_for
 from vlnlab.training.stage import StageModule
+from vlnlab.training.trainer import make_trainer
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def run(recipe: Recipe) -> Metrics:
     folder = RunFolder(recipe.out or "runs")
     # Both stages are built first, so that a fault in the second's data does not wait for the first to end.
     modules = [build_stage(inputs, stage) for stage in stages]
-    leading = make_trainer(recipe).is_global_zero
+    leading = make_trainer(recipe.trainer).is_global_zero
 
     with ExitStack() as stack:
         if leading:
@@ -79,40 +79,6 @@ def build_stage(inputs: Inputs, stage: str) -> StageModule:
     return module(agent, data(inputs, agent.backbone))
 
 
-def make_trainer(recipe: Recipe, callbacks: Sequence[pl.Callback] = (), **options: Any) -> pl.Trainer:
-    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
-    for advice in (
-        "does not have many workers",
-        "module\\(s\\) in eval mode",
-        "LeafSpec",
-        "was called before the ``update``",
-    ):
-        warnings.filterwarnings("ignore", f".*{advice}")
-    settings = recipe.trainer
-    on_gpu = settings.accelerator != "cpu" and torch.cuda.is_available()
-    precision: Any = settings.precision or ("bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true")
-    return pl.Trainer(
-        # Apple's GPUs have no double precision, which distances need.
-        accelerator="cpu" if settings.accelerator == "auto" and not on_gpu else settings.accelerator,
-        devices=settings.devices,
-        num_nodes=settings.nodes,
-        strategy="ddp_find_unused_parameters_true" if settings.devices * settings.nodes > 1 else "auto",
-        precision=precision,
-        callbacks=[DynamicCodebook(), *callbacks],
-        max_epochs=-1,
-        reload_dataloaders_every_n_epochs=1,
-        num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-        inference_mode=False,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        **options,
-    )
-
-
 def fit(module: StageModule, callbacks: Sequence[pl.Callback] = (), **options: Any) -> None:
     """Trains a stage from its `first_step` to its end."""
     reuse_freed_memory()
@@ -120,7 +86,8 @@ def fit(module: StageModule, callbacks: Sequence[pl.Callback] = (), **options: A
         frequencies = module.data.inputs.token_frequencies()
         for codebook in module.agent.codebooks().values():
             codebook.start(frequencies)
-    trainer = make_trainer(module.recipe, callbacks, max_steps=module.settings.steps - module.first_step, **options)
+    steps = module.settings.steps - module.first_step
+    trainer = make_trainer(module.recipe.trainer, callbacks=[DynamicCodebook(), *callbacks], max_steps=steps, **options)
     trainer.fit(module, datamodule=module.data)
     trainer.strategy.barrier()  # the next stage reads what the first rank has just saved
 
@@ -159,7 +126,7 @@ def _initialise(agent: Agent, inputs: Inputs) -> None:
 
 
 def _evaluate(inputs: Inputs, folder: RunFolder) -> Metrics:
-    device = make_trainer(inputs.recipe).strategy.root_device
+    device = make_trainer(inputs.recipe.trainer).strategy.root_device
     backbone = Checkpoint.load(folder.best).agent().backbone.to(device)
     simulator, metrics = inputs.tables.simulator(backbone).resident(device), {}
     for name, split in inputs.evaluation.items():

@@ -19,6 +19,13 @@ def generator_for(*purpose: object) -> torch.Generator:
     return torch.Generator().manual_seed(seed_for(*purpose))
 
 
+def rate_share(step: int, warmup: int, steps: int, decay: bool) -> float:
+    """The share of the peak learning rate: it rises linearly and, with `decay`, falls linearly to 0."""
+    if step < warmup:
+        return (step + 1) / warmup
+    return (steps - step) / max(1, steps - warmup) if decay else 1.0
+
+
 class Cycle:
     """Takes turns among names in exact proportion to their weights, each spread evenly over the cycle."""
 

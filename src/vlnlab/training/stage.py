@@ -22,7 +22,7 @@ from vlnlab.metrics.navigation import IN_METRES
 from vlnlab.models.layers import recompute_activations
 from vlnlab.training.data import StageData
 from vlnlab.training.metrics import NavigationMetric
-from vlnlab.training.schedule import seed_for
+from vlnlab.training.schedule import rate_share, seed_for
 
 Figures = dict[str, Tensor]
 # Computes `loss`, and other figures to log.
@@ -71,10 +71,7 @@ class StageModule(pl.LightningModule):
 
     def learning_rate(self) -> float:
         settings = self.settings
-        if self.step < settings.warmup:
-            return settings.learning_rate * (self.step + 1) / settings.warmup
-        left = (settings.steps - self.step) / max(1, settings.steps - settings.warmup)
-        return settings.learning_rate * (left if settings.decay else 1)
+        return settings.learning_rate * rate_share(self.step, settings.warmup, settings.steps, settings.decay)
 
     def on_fit_start(self) -> None:
         self.agent.train()

@@ -8,16 +8,29 @@ import numpy as np
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import as_id, read_records, reading, write_json
 
+_SUFFIX = "_connectivity.json"
+
 
 @dataclass(frozen=True)
 class Graph:
     viewpoints: list[str]  # the included ones
     positions: np.ndarray  # [N, 3] metres, z up
     adjacent: np.ndarray  # [N, N] bool
+    turned: np.ndarray | None = None  # [N, 3, 3] each camera's rotation
+
+    def rotations(self) -> np.ndarray:
+        return np.tile(np.eye(3), (len(self.viewpoints), 1, 1)) if self.turned is None else self.turned
+
+
+def scans_in(folder: Path) -> list[str]:
+    scans = sorted(file.name.removesuffix(_SUFFIX) for file in folder.glob(f"[!.]*{_SUFFIX}"))
+    if not scans:
+        raise InputError(f"{folder}: holds no {{scan}}{_SUFFIX}. `vlnlab data fetch graphs` downloads Matterport's.")
+    return scans
 
 
 def graph_file(folder: Path, scan: str) -> Path:
-    name = f"{scan}_connectivity.json"
+    name = scan + _SUFFIX
     if Path(name).name != name:
         raise InputError(f"'{scan}' is not a scan name: it would lead outside {folder}. Repair the record.")
     return folder / name
@@ -30,7 +43,8 @@ def read_graph(path: Path) -> Graph:
     with reading(path, "a viewpoint"):
         included = np.flatnonzero([record["included"] for record in records])
         viewpoints = [as_id(records[i]["image_id"]) for i in included]
-        positions = np.array([records[i]["pose"] for i in included], np.float64).reshape(-1, 16)[:, [3, 7, 11]]
+        poses = np.array([records[i]["pose"] for i in included], np.float64).reshape(len(included), 4, 4)
+        positions = poses[:, :3, 3].copy()
         # Much faster than converting the nested lists.
         flags = b"".join(bytes(records[i]["unobstructed"]) for i in included)
         adjacent = np.frombuffer(flags, np.uint8).reshape(len(included), len(records))[:, included] > 0
@@ -42,7 +56,7 @@ def read_graph(path: Path) -> Graph:
             f"{path}: '{viewpoints[here]}' reaches '{viewpoints[there]}', but not the other way. "
             "Mark the edge as unobstructed in both."
         )
-    return Graph(viewpoints, positions, adjacent)
+    return Graph(viewpoints, positions, adjacent, poses[:, :3, :3])
 
 
 def write_graph(path: Path, graph: Graph, height: float) -> None:

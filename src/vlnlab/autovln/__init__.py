@@ -1,0 +1,1 @@
+"""HM3D-AutoVLN: training data from unlabeled building meshes."""

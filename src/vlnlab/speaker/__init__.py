@@ -1,0 +1,1 @@
+"""HM3D-AutoVLN's speaker: from a goal panorama and a target object to an instruction."""

@@ -1,0 +1,47 @@
+"""A Lightning trainer that leaves logging, checkpoints and sampling to us."""
+
+import logging
+import warnings
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from vlnlab.core.errors import InputError
+from vlnlab.settings.recipe import TrainerSettings
+
+_NEEDLESS_ADVICE = (
+    "does not have many workers",
+    "module\\(s\\) in eval mode",
+    "LeafSpec",
+    "was called before the ``update``",
+)
+
+
+def make_trainer(settings: TrainerSettings, **options: Any) -> pl.Trainer:
+    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+    logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
+    for advice in _NEEDLESS_ADVICE:
+        warnings.filterwarnings("ignore", f".*{advice}")
+    on_gpu = settings.accelerator != "cpu" and torch.cuda.is_available()
+    defaults: dict[str, Any] = {
+        # Apple's GPUs have no double precision, which distances need.
+        "accelerator": "cpu" if settings.accelerator == "auto" and not on_gpu else settings.accelerator,
+        "devices": settings.devices,
+        "num_nodes": settings.nodes,
+        "strategy": "ddp_find_unused_parameters_true" if settings.devices * settings.nodes > 1 else "auto",
+        "precision": settings.precision or ("bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true"),
+        "max_epochs": -1,
+        "reload_dataloaders_every_n_epochs": 1,
+        "num_sanity_val_steps": 0,
+        "use_distributed_sampler": False,
+        "inference_mode": False,
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    try:
+        return pl.Trainer(**defaults | options)
+    except (ValueError, pl.utilities.exceptions.MisconfigurationException) as error:
+        raise InputError(f"The `trainer` settings cannot be used here: {error}") from None
