@@ -8,7 +8,19 @@ DATA ?= data
 SIZE ?= paper
 WORKLOADS ?= startup eval-hamt eval-duet finetune-hamt finetune-sig finetune-duet pretrain-sig pretrain-duet
 
-.PHONY: install demo test test-slow lint check-wheel bench
+SCALE ?= demo
+SEEDS ?= 0,1,2
+RUNS ?= runs
+SWEEP ?= semantics
+RUN ?= $(RUNS)/demo
+
+VLNLAB := $(BIN)/vlnlab
+ROOT := $(if $(filter lite paper,$(SCALE)),data.root="$(DATA)")
+ABLATE = $(VLNLAB) ablate --scale $(SCALE) --seeds "$(SEEDS)" --runs "$(RUNS)/ablations" $(ROOT) \
+	$(if $(ROWS),--rows "$(ROWS)") $(if $(SHARD),--shard $(SHARD)) $(if $(DRY),--dry-run) $(ARGS)
+
+.PHONY: install demo test test-slow lint check-wheel bench notebooks sweep
+.PHONY: ablate-tasks ablate-codebook ablate-semantics ablate-aux ablate-autovln
 
 install: $(READY)
 
@@ -18,10 +30,10 @@ $(READY): setup.cfg constraints.txt
 	touch $@
 
 demo: $(READY)
-	$(BIN)/vlnlab run demo
+	$(VLNLAB) run demo out="$(RUNS)/demo"
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
@@ -41,3 +53,27 @@ check-wheel: $(READY)
 
 bench: $(READY)
 	for workload in $(WORKLOADS); do $(BIN)/vlnlab bench $$workload --data "$(DATA)" --size $(SIZE) --json || exit 1; done
+
+ablate-tasks: TABLE = table2
+ablate-codebook: TABLE = table3
+ablate-semantics: TABLE = table4
+ablate-aux: TABLE = table5
+ablate-tasks ablate-codebook ablate-semantics ablate-aux: $(READY)
+	$(ABLATE) experiments/vln-sig/$(TABLE).yaml
+
+include experiments/autovln/data.mk
+
+ablate-autovln: $(if $(DRY),$(READY),autovln-data)
+	$(ABLATE) data.train.generated.root="$(GENERATED)" experiments/autovln/table?.yaml
+ifneq ($(SCALE),lite)
+	$(ABLATE) $(or $(FIGURE_ROOT),data.train.generated.root="$(GENERATED)") experiments/autovln/figure4.yaml
+endif
+
+# wandb's agent finds the vlnlab command on the PATH.
+sweep: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" vlnlab sweep experiments/sweeps/$(SWEEP).yaml out="$(RUNS)/sweeps" $(if $(WANDB),--wandb) $(ARGS)
+
+# Executes the notebooks on RUN, and leaves copies with their outputs in runs/notebooks.
+notebooks: $(READY) $(if $(wildcard $(RUN)/metrics.json),,demo)
+	mkdir -p "$(RUNS)/notebooks" && cp notebooks/*.ipynb "$(RUNS)/notebooks"
+	PATH="$(abspath $(BIN)):$$PATH" VLNLAB_RUN="$(abspath $(RUN))" jupyter execute --inplace "$(RUNS)"/notebooks/*.ipynb

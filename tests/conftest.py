@@ -4,11 +4,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+import tiny
 import torch
 from formats import write_all_formats
+from networks import save_networks
 
 from vlnlab.cli.main import main
 from vlnlab.houses.dataset import write_houses
+from vlnlab.houses.mesh import write_meshes
 from vlnlab.settings.recipe import HouseSettings
 
 SHARED = "VLNLAB_SHARED"
@@ -88,3 +91,23 @@ def fresh_log_handlers():
     """A command binds its log to the standard error of the test that ran it."""
     yield
     logging.getLogger("vlnlab").handlers.clear()
+
+
+@pytest.fixture(scope="session")
+def networks(tmp_path_factory):
+    """Tiny models with random weights, in the files that the real ones come in."""
+    return save_networks(tmp_path_factory.mktemp("networks"))
+
+
+@pytest.fixture(scope="session")
+def meshes(tmp_path_factory):
+    """Three generated houses; the last has two floors."""
+    write_meshes(out := tmp_path_factory.mktemp("meshes"), 3)
+    return out
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory, meshes):
+    out = tmp_path_factory.mktemp("generated")
+    main(["autovln", "generate", str(meshes), "--out", str(out), *tiny.WITH_TRUE_LABELS, "triplets.unseen=1"])
+    return out

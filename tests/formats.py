@@ -6,6 +6,7 @@ import math
 
 from vlnlab.core.files import write_json
 from vlnlab.data.r4r import derive_r4r
+from vlnlab.data.soon_labels import label_soon
 from vlnlab.store.lmdb import Store
 
 SPLITS = ("train", "val_seen", "val_unseen", "test")
@@ -36,6 +37,8 @@ def write_all_formats(root):
             write_json(root / "scratch.json", there_and_back)
             write_json(root / f"R4R/R4R_{split}.json", derive_r4r(root / "scratch.json", root / "connectivity")[:6])
 
+    labelled = label_soon(root / "SOON/train.json", objects)
+    write_lines(root / "SOON/annotations/bert_enc/train_enc_pseudo_obj_ade30k_label.jsonl", labelled)
     write_json(root / "R2R/annotations/prevalent_aug_train_enc.json", read(root / "R2R/R2R_train.json")[:5])
     generated = [
         {

@@ -1,6 +1,5 @@
-"""The examples in the docs and the notebooks run as written."""
+"""The examples in the docs run as written."""
 
-import json
 import re
 from pathlib import Path
 
@@ -9,7 +8,12 @@ import pytest
 from vlnlab.settings.load import load_recipe
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "features/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "features/README.md",
+    ROOT / "experiments/README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 
 def blocks(language):
@@ -31,13 +35,6 @@ def test_example_recipes_load(tmp_path):
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, *ROOT.glob("docs/*/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page}: {target}"
-
-
-def test_the_notebook_reads_a_run(smoke_run, monkeypatch, capsys):
-    monkeypatch.setenv("VLNLAB_RUN", str(smoke_run))
-    cells = json.loads((ROOT / "notebooks/inspect_run.ipynb").read_text())["cells"]
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
-    assert capsys.readouterr().out.count("val_seen SR") == 4

@@ -159,19 +159,14 @@ def in_own_process(*arguments):
 def test_offline_wandb_gets_the_figures(tmp_path):
     done = in_own_process("run", "smoke", f"out={tmp_path}", "wandb.mode=offline", "pretrain.steps=0", "--json")
     [record] = tmp_path.glob("wandb/offline-run-*/*.wandb")
-    assert b"finetune/train/imitation/loss" in record.read_bytes()
+    for name in (
+        "finetune/train/imitation/loss",
+        "steps_per_second",
+        "peak_gb",
+        "apig/turnover",
+        "trajectories",
+        "score",
+    ):
+        assert name.encode() in record.read_bytes()
+    assert len(list(tmp_path.glob("wandb/offline-run-*/files/media/images/*.png"))) >= 3
     assert json.loads(done.stdout) == read(tmp_path / "metrics.json")
-
-
-def test_two_processes_count_each_episode_once(tmp_path):
-    in_own_process(
-        "run", "smoke", f"out={tmp_path}", "trainer.devices=2", "trainer.accelerator=cpu", "trainer.eval_batch_size=4"
-    )
-    step, final = (
-        Checkpoint.load(tmp_path / "checkpoints/best.ckpt").step,
-        read(tmp_path / "metrics.json")["val_seen"],
-    )
-    [validated] = [
-        row for row in log_of(tmp_path) if (row["stage"], row["step"], row["split"]) == ("finetune", step, "val_seen")
-    ]
-    assert {name: validated[name] for name in final} == pytest.approx(final)

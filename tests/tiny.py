@@ -13,6 +13,7 @@ SIZES = [
     *("model.width=16", "model.heads=2", "model.feedforward=24", "model.fusion_layers=2", "model.panorama_layers=1"),
     *("model.text.layers=1", "model.text.tokenizer=words", "model.text.init=null", "lxmert=null", "semantics.size=16"),
 ]
+WITH_TRUE_LABELS = ["labels.model=truth", "features.encoder=houses", "render.side=48"]
 NO_DROPOUT = [
     "model.dropout=0",
     "model.attention_dropout=0",

@@ -44,15 +44,21 @@ def object_loss(trace: Trace, at_stop_only: bool = False) -> Tensor:
     return grounding_loss(grounding, target.masked_fill(~is_last_step(trace), -1) if at_stop_only else target)
 
 
-def future_view_loss(head: SemanticHead, atlas: Atlas, tokens: TokenTable, trace: Trace) -> Tensor:
-    """APIG (section 3.6): the mean of the view that the teacher moves towards, or one patch's top token."""
+def future_views(atlas: Atlas, trace: Trace) -> tuple[Tensor, Tensor, Tensor]:
+    """For each of the teacher's moves: the agent's summary [n, D], its node [n], and the view it moves towards [n]."""
     assert trace.readout.summary is not None
     moving = true_rows(~is_last_step(trace))
     node, onward = trace.states.node[moving], next_on_path(trace.episodes.path, trace.states)[moving]
+    return trace.readout.summary[moving], node, atlas.neighbour_views[node, atlas.edge(node, onward)[1]]
+
+
+def future_view_loss(head: SemanticHead, atlas: Atlas, tokens: TokenTable, trace: Trace) -> Tensor:
+    """APIG (section 3.6): the mean of the view that the teacher moves towards, or one patch's top token."""
+    states, node, faced = future_views(atlas, trace)
     sampled = head.mode == "sample"
-    view = tokens.gather(node, atlas.neighbour_views[node, atlas.edge(node, onward)[1]], per_patch=sampled)
+    view = tokens.gather(node, faced, per_patch=sampled)
     patches = head.patches or 1
     weights = draw_weights("sample", len(node), patches) if sampled else uniform_weights(len(node), patches)
     weights = weights.to(node.device)
     target = one_hot(view.weighted(weights).argmax(1), tokens.vocabulary).to(torch.float32) if sampled else view.mean
-    return head.loss(trace.readout.summary[moving], weights, target)[0].sum()
+    return head.loss(states, weights, target)[0].sum()

@@ -19,7 +19,8 @@ _FEWEST = 3  # nodes of a floor; fewer are stairs
 
 def floors_of(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The floor of each node [N], from 0 upwards, and each floor's height. Stairs go to the nearest."""
-    heights, levels = positions[:, 2], []  # type: np.ndarray, list[float]
+    heights = positions[:, 2]
+    levels: list[float] = []
     alike = abs(heights[:, None] - heights) < _LEVEL
     for node in np.argsort(-alike.sum(1), kind="stable"):
         level = float(np.median(heights[alike[node]]))
@@ -45,7 +46,7 @@ def draw_graph(axes: Axes, positions: np.ndarray, adjacent: np.ndarray, shown: n
     """The nodes of `shown` [N] and their edges, those to other floors included."""
     ends = np.argwhere(np.triu(adjacent & (shown | shown[:, None])))
     axes.add_collection(LineCollection(list(positions[ends, :2]), colors=colour, lw=0.7, zorder=1))
-    axes.scatter(*positions[shown, :2].T, s=10, c=colour, zorder=1)
+    axes.plot(*positions[shown, :2].T, "o", ms=3, color=colour, zorder=1)
 
 
 def save_figure(figure: Figure, path: Path) -> None:

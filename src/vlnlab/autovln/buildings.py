@@ -80,7 +80,7 @@ def run_jobs(job: Job, meshes: Mapping[str, Path], workers: int | None) -> tuple
     workers = min(len(meshes), workers or torch.get_num_threads())
     inline = ((scan, _attempt(job, scan, mesh)) for scan, mesh in meshes.items())
     finished = _in_processes(job, meshes, workers) if workers > 1 else inline
-    outcomes = dict(sorted(tqdm(finished, total=len(meshes), unit="building", delay=2)))
+    outcomes = dict(sorted(tqdm(finished, total=len(meshes), unit="building", delay=2, disable=len(meshes) < 2)))
     failures = [outcome for outcome in outcomes.values() if isinstance(outcome, InputError)]
     return {scan: outcome for scan, outcome in outcomes.items() if not isinstance(outcome, InputError)}, failures
 

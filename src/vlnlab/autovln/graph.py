@@ -1,9 +1,10 @@
 """The navigation graph (section 3.1). It grows outwards from one node, so each floor's graph is connected."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
 
@@ -54,6 +55,10 @@ class _Growth:
             else:
                 self.bridge()
 
+    @cached_property
+    def links(self) -> csr_array:
+        return self.surface.links()
+
     def visible(self, cell: int, others: np.ndarray) -> np.ndarray:
         points = self.surface.points
         return can_see(self.mesh, points[cell], points[others], self.settings.depth)
@@ -62,11 +67,11 @@ class _Growth:
         self.free[self.near.query_ball_point(self.surface.points[cell], self.settings.spacing)] = False
         cells, distance = self.surface.around(cell, self.settings.reach)
 
-        def in_reach(wanted: np.ndarray) -> Iterator[np.ndarray]:
+        def in_reach(wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             found = np.searchsorted(cells, wanted).clip(max=len(cells) - 1)
             rows = np.flatnonzero(cells[found] == wanted)
             rows = rows[self.visible(cell, wanted[rows])]
-            yield from (rows, distance[found[rows]])
+            return rows, distance[found[rows]]
 
         neighbours, _ = in_reach(np.array(self.nodes, int))
         self.edges += [(len(self.nodes), other) for other in neighbours.tolist()]
@@ -77,11 +82,9 @@ class _Growth:
 
     def bridge(self) -> None:
         """No free place can have an edge, as behind a door or a turn of the stairs: step towards the nearest."""
-        links = self.surface.links() if not hasattr(self, "links") else self.links
-        self.links: Any = links
         for limit in (2 * self.settings.reach, np.inf):
             distance, before, _ = dijkstra(
-                links, indices=self.nodes, limit=limit, min_only=True, return_predecessors=True
+                self.links, indices=self.nodes, limit=limit, min_only=True, return_predecessors=True
             )
             if np.isfinite(lengths := np.where(self.free, distance[self.samples], np.inf)).any():
                 break

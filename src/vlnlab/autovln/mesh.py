@@ -65,10 +65,11 @@ def load_mesh(path: Path, settings: MeshSettings) -> Mesh:
     if _has_basis_textures(path):
         raise InputError(f"{path}: its textures are Basis-compressed, and would load blank. Use the plain .glb file.")
     try:
-        scene = trimesh.load(path, force="scene", process=False) if path.stat().st_size else trimesh.Scene()
-        placed = [scene.graph[node] for node in scene.graph.nodes_geometry]  # type: ignore[attr-defined]
-        placed = [(pose, scene.geometry[name]) for pose, name in placed]  # type: ignore[attr-defined]
-        placed = [(pose, part) for pose, part in placed if len(getattr(part, "faces", ()))]
+        scene: Any = trimesh.load(path, force="scene", process=False) if path.stat().st_size else trimesh.Scene()
+        # In the order of the file's primitives, which labels rely on. The scene graph's own order is another.
+        nodes = scene.graph.geometry_nodes
+        surfaces = {name: part for name, part in scene.geometry.items() if len(getattr(part, "faces", ()))}
+        placed = [(scene.graph[node][0], part) for name, part in surfaces.items() for node in nodes.get(name, ())]
         triangles = [trimesh.transform_points(part.vertices, pose)[part.faces] for pose, part in placed]
     except Exception as error:  # each format's reader fails in its own ways
         raise InputError(

@@ -124,9 +124,9 @@ class Stages:
                     segments = truth.segments(self.mesh, graph.positions[node], self.side, labels.noise, random)
                 write_arrays(part, vars(segments), compress=True)
 
-        for _ in (map if segmenter else in_threads)(label, range(len(graph.viewpoints))):  # type: ignore[operator]
+        for _ in (map if segmenter else in_threads)(label, range(len(graph.viewpoints))):
             pass
-        write_json(file, {"classes": (segmenter or truth).classes})
+        write_json(file, {"classes": (segmenter or self.truth).classes})
 
     def _objects(self, file: Path) -> None:
         self.ensure("label")
@@ -153,7 +153,8 @@ class Stages:
     def _features(self, file: Path) -> None:
         self.ensure("objects")
         boxes, networks = read_boxes(self.building.boxes), networks_for("features", self.settings, self.device)
-        panoramas, arrays = self._panoramas() if networks else None, {}
+        panoramas = self._panoramas() if networks else None
+        arrays: dict[str, np.ndarray] = {}
         for name, eye in zip(self.graph.viewpoints, self.graph.positions):
             key = f"{self.building.scan}_{name}"
             entries: dict[str, Arrays]

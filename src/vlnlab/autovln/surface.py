@@ -22,7 +22,7 @@ _RADIUS = 2  # cells kept clear of any edge
 _MOST_COLUMNS = 30_000_000  # 75,000 square metres
 _OFF_CENTRE = 0.4871  # keeps rays out of seams at round coordinates
 # Moves as sequences of steps east, north, west and south: 4 straight, 4 diagonal and 8 knight's.
-_MOVES = [(a,) for a in range(4)] + [(a, (a + 1) % 4) for a in range(4)]
+_MOVES: list[tuple[int, ...]] = [(a,) for a in range(4)] + [(a, (a + 1) % 4) for a in range(4)]
 _MOVES += [(a, (a + turn) % 4, a) for a in range(4) for turn in (1, 3)]
 
 

@@ -28,10 +28,10 @@ _SEEN_SHARE = 20  # val_seen has one more path for every so many of training's
 _CACHED_TOGETHER = 8192
 
 
-def draw_triplets(atlas: Atlas, scenes: Scenes, settings: TripletSettings, stream: str) -> Iterator[dict[str, Any]]:
+def draw_triplets(atlas: Atlas, scenes: Scenes, settings: TripletSettings, draw: int) -> Iterator[dict[str, Any]]:
     """In an atlas of one scan: a row for each object and each node that sees it from within reach.
 
-    Its `path` is empty if no start lies in range.
+    Its `path` is empty if no start lies in range. Each `draw` has other starts.
     """
     [scan], goals = atlas.nodes, defaultdict(list)
     for node, key in enumerate(atlas.keys):
@@ -39,7 +39,7 @@ def draw_triplets(atlas: Atlas, scenes: Scenes, settings: TripletSettings, strea
             near = settings.reach is None or (seen.distance or 0) <= settings.reach
             if near and scenes.has((key, seen.object_id)):
                 goals[seen.object_id].append(node)
-    every, random = torch.arange(len(atlas.keys)), np.random.default_rng(int(digest(settings.seed, scan, stream), 16))
+    every, random = torch.arange(len(atlas.keys)), np.random.default_rng(int(digest(settings.seed, scan, draw), 16))
     paths = {
         goal: atlas.shortest_paths(every, torch.full_like(every, goal))
         for goal in {node for nodes in goals.values() for node in nodes}
@@ -51,7 +51,7 @@ def draw_triplets(atlas: Atlas, scenes: Scenes, settings: TripletSettings, strea
             starts = np.flatnonzero((settings.min_steps <= steps) & (steps <= settings.max_steps))
             path = paths[goal][random.choice(starts)].tolist() if len(starts) else []
             yield {
-                "instr_id": f"{scan.replace('_', '-')}-{atlas.viewpoints[goal]}_{object_id}_0",
+                "instr_id": f"{scan.replace('_', '-')}-{atlas.viewpoints[goal]}_{object_id}_{draw}",
                 "scan": scan,
                 "path": [atlas.viewpoints[node] for node in path if node >= 0],
                 "pos_vps": [atlas.viewpoints[node] for node in nodes],
@@ -83,8 +83,10 @@ def write_triplets(
     splits: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for index, scan in enumerate(scans):
         atlas, trained = Atlas.load(connectivity, [scan]), index < len(scans) - settings.unseen
-        splits["train" if trained else "val_unseen"] += draw_triplets(atlas, scenes, settings, "train")
-        splits["val_seen"] += list(draw_triplets(atlas, scenes, settings, "val_seen"))[::_SEEN_SHARE] if trained else []
+        for draw in range(settings.starts if trained else 1):
+            splits["train" if trained else "val_unseen"] += draw_triplets(atlas, scenes, settings, draw)
+        if trained:
+            splits["val_seen"] += list(draw_triplets(atlas, scenes, settings, settings.starts))[::_SEEN_SHARE]
 
     files = {split: file.with_stem(f"{file.stem}_{split}") for split in splits} | {"train": file}
     for split, drawn in splits.items():

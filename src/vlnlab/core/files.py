@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -19,12 +20,30 @@ from filelock import FileLock, Timeout
 from vlnlab.core.errors import InputError
 
 _NOT_BLANK = re.compile(r"\S")
+# Far above real use. docs/running.md lists them.
+_MOST_BYTES = 8 << 30
+_MOST_EXPANSION, _ANY_EXPANSION_BYTES = 200, 256 << 20  # of a gzip file: as a ratio, which a small result is spared
+_MOST_YAML_BYTES, _MOST_YAML_VALUES = 1 << 20, 100_000
+
+
+def _read_bytes(path: Path) -> bytes:
+    if (size := path.stat().st_size) > _MOST_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {_MOST_BYTES >> 30} GiB. Split it.")
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    limit, raw = min(_MOST_BYTES, max(_ANY_EXPANSION_BYTES, _MOST_EXPANSION * size)), bytearray()
+    with gzip.open(path) as file:
+        while chunk := file.read(1 << 24):
+            raw += chunk
+            if len(raw) > limit:
+                raise InputError(f"{path}: unpacks to more than the limit of {limit >> 20} MiB. Check the file.")
+    return bytes(raw)
 
 
 def read_json_values(path: Path) -> list[Any]:
     """Every top-level value of a file: one for JSON, one a line for JSONL. Either may be gzipped."""
     try:
-        raw = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        raw = _read_bytes(path)
         text = raw.decode(json.detect_encoding(raw))
         decoder, values, end = json.JSONDecoder(), [], 0
         while start := _NOT_BLANK.search(text, end):
@@ -32,6 +51,8 @@ def read_json_values(path: Path) -> list[Any]:
             values.append(value)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
+    except MemoryError:
+        raise InputError(f"{path}: does not fit in memory. Split it, or allow the process more.") from None
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not readable as JSON ({error}). Repair or download it again.") from None
     return values
@@ -56,12 +77,24 @@ def read_mapping(path: Path) -> dict[str, Any]:
     return values[0]
 
 
+def _values_in(document: Any) -> Iterator[bool]:
+    yield True
+    for item in document.values() if isinstance(document, dict) else document if isinstance(document, list) else ():
+        yield from _values_in(item)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
+    if path.stat().st_size > _MOST_YAML_BYTES:
+        raise InputError(f"{path}: is larger than the limit of 1 MiB for settings. Check the path.")
     try:
         document = yaml.safe_load(path.read_bytes()) or {}
-    except (yaml.YAMLError, RecursionError) as error:
+        if next(islice(_values_in(document), _MOST_YAML_VALUES, None), False):
+            raise InputError(
+                f"{path}: expands to more than the limit of {_MOST_YAML_VALUES:,} values. Check its aliases."
+            )
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path}: not readable as YAML. {error}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path}: must be a mapping of settings, such as `extends: demo`.")
@@ -101,6 +134,10 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -152,6 +189,8 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{folder}: another process is running here. Wait, or choose another folder.") from None
     with held:
+        for scratch in [*folder.glob(".*.partial"), *folder.glob("checkpoints/.*.partial")]:  # of a killed process
+            scratch.unlink()
         yield
 
 

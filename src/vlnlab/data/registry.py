@@ -1,4 +1,4 @@
-from vlnlab.core.errors import look_up
+from vlnlab.core.registry import registered
 from vlnlab.data.benchmark import Benchmark
 from vlnlab.data.cvdn import CVDN
 from vlnlab.data.r4r import R4R
@@ -10,4 +10,4 @@ BENCHMARKS: dict[str, Benchmark] = {b.name: b for b in (Benchmark(), R4R(), RxR(
 
 
 def benchmark(name: str) -> Benchmark:
-    return look_up(BENCHMARKS, name, "dataset")
+    return registered(BENCHMARKS, name, "dataset")

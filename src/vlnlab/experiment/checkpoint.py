@@ -2,12 +2,13 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import torch
 
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import replacing
+from vlnlab.core.files import reading, replacing
 from vlnlab.experiment.agent import Agent
 from vlnlab.models.foreign import Weights
 from vlnlab.settings.load import build
@@ -40,14 +41,21 @@ class Checkpoint:
         contents = load_tensors(path)
         if _VERSION_KEY not in contents:
             raise InputError(f"{path}: not a vlnlab checkpoint. Convert it with `vlnlab checkpoint import`.")
-        if (version := contents.pop(_VERSION_KEY)) > FORMAT_VERSION:
-            raise InputError(f"{path}: checkpoint format {version} needs a newer vlnlab.")
-        contents["recipe"] = build(Recipe, [(str(path), contents["recipe"])])
-        return cls(**contents, path=path)
+        with reading(path, "the checkpoint"):
+            if (version := contents.pop(_VERSION_KEY)) > FORMAT_VERSION:
+                raise InputError(f"{path}: checkpoint format {version} needs a newer vlnlab.")
+            contents["recipe"] = build(Recipe, [(str(path), contents["recipe"])])
+            return cls(**contents, path=path)
 
     def agent(self) -> Agent:
-        agent = Agent(self.recipe, self.stage)
-        agent.load_state_dict(self.state_dict)
+        try:
+            agent = Agent(self.recipe, self.stage)
+            agent.load_state_dict(self.state_dict)
+        except RuntimeError as error:
+            cause = shorten(str(error), 300)
+            raise InputError(
+                f"{self.path}: its weights do not fit its own settings ({cause}). Copy it again."
+            ) from None
         return agent.eval()
 
     def check_store(self, store: Store) -> None:

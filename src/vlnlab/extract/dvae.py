@@ -1,9 +1,13 @@
 """DALL-E's discrete VAE (Ramesh et al., 2021): 112 pixels to 14 x 14 tokens, and back."""
 
+import pickle
 import re
+import warnings
+from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import count, takewhile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,16 +22,30 @@ from vlnlab.extract.encoders import resized
 SIDE = 112
 _MARGIN = 0.1  # the network's pixels run from 0.1 to 0.9
 _GROUPS = 4
-_PICKLED = (
-    *("dall_e.encoder.Encoder", "dall_e.encoder.EncoderBlock", "dall_e.utils.Conv2d"),
-    *("dall_e.decoder.Decoder", "dall_e.decoder.DecoderBlock", "torch.nn.modules.container.Sequential"),
-    *("torch.nn.modules.activation.ReLU", "torch.nn.modules.linear.Identity"),
-    *("torch.nn.modules.pooling.MaxPool2d", "torch.nn.modules.upsampling.Upsample"),
-)
+_MODULES = re.compile(r"dall_e\.|torch\.nn\.modules\.")
+_BUILDERS: dict[str, Any] = {
+    "collections.OrderedDict": OrderedDict,
+    "__builtin__.set": set,
+    "torch.device": torch.device,
+    "torch._utils._rebuild_parameter": lambda values, *_: values,
+    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+}
 
 
-class _Inert:
-    """Takes the place of each class in the pickle, so that none of their code runs."""
+class _Unpickler(pickle.Unpickler):
+    """Builds tensors and containers, and an empty object for each module. So no code of the file's choosing runs.
+
+    torch's own `weights_only` reader would refuse modules in the older of its two containers.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        if _MODULES.match(module):
+            return type("Module", (), {})
+        build = _BUILDERS[f"{module}.{name}"]
+        return lambda *arguments: build(*arguments)  # a pickle can set attributes on what it is given
+
+
+_SAFE_PICKLE = SimpleNamespace(__name__="safe", Unpickler=_Unpickler, load=lambda file, **_: _Unpickler(file).load())
 
 
 def read_pickle(path: Path, kind: str) -> dict[str, Tensor]:
@@ -40,8 +58,9 @@ def read_pickle(path: Path, kind: str) -> dict[str, Tensor]:
         return found
 
     try:
-        with torch.serialization.safe_globals([(_Inert, name) for name in _PICKLED]):
-            found = weights(torch.load(path, map_location="cpu", weights_only=True)._modules["blocks"], "")
+        with warnings.catch_warnings(action="ignore"):  # that the modules' source cannot be checked
+            root = torch.load(path, map_location="cpu", pickle_module=_SAFE_PICKLE, weights_only=False)
+        found = weights(root._modules["blocks"], "")
         is_encoder = found["input.w"].shape[1] == 3
     except Exception as error:  # a damaged file fails in any of the unpickler's ways
         raise InputError(

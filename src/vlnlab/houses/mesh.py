@@ -36,7 +36,8 @@ def write_meshes(out: Path, count: int, seed: int = 0) -> None:
 def write_mesh(file: Path, floors: list[House]) -> None:
     import trimesh
 
-    boxes, names = list(_stairwell(floors[0])) if len(floors) > 1 else [], []
+    boxes = list(_stairwell(floors[0])) if len(floors) > 1 else []
+    names: list[str] = []
     for level, house in enumerate(floors):
         boxes += [(box + [0, 0, level * STOREY], token, owner) for box, token, owner in _boxes(house, len(names))]
         names += [piece.name for piece in house.pieces]

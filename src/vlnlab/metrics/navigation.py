@@ -1,5 +1,7 @@
 """Per-episode navigation scores [B] of walked paths [B, P]. Rates are fractions; distances are metres."""
 
+from collections.abc import Iterable, Mapping
+
 import torch
 from torch import Tensor
 
@@ -108,7 +110,16 @@ def scenario_scores(atlas: Atlas, paths: Tensor, episodes: Episodes, found: Tens
     }
 
 
+def reported(name: str, values: Tensor) -> Tensor:
+    """Rates in percent."""
+    return values if name in IN_METRES else values * 100
+
+
 def summarise(totals: dict[str, Tensor], episodes: int) -> dict[str, float]:
-    """Sums over episodes to the reported means, with rates in percent."""
-    means = {name: float(total) / episodes * (1 if name in IN_METRES else 100) for name, total in totals.items()}
-    return {"episodes": episodes, **means}
+    """Sums over episodes to the reported means."""
+    return {"episodes": episodes} | {name: float(reported(name, x.double() / episodes)) for name, x in totals.items()}
+
+
+def monitored(means: Mapping[str, float], names: Iterable[str]) -> float:
+    """What picks checkpoints and trials. Higher is better, so the lengths count against it."""
+    return sum(means[name] * (-1 if name in ("tl", "ne") else 1) for name in names)

@@ -1,4 +1,4 @@
-from vlnlab.core.errors import look_up
+from vlnlab.core.registry import registered
 from vlnlab.models.backbone import Backbone
 from vlnlab.models.duet import Duet
 from vlnlab.models.hamt import Hamt
@@ -8,7 +8,7 @@ BACKBONES: dict[str, type[Backbone]] = {"hamt": Hamt, "duet": Duet}
 
 
 def build_backbone(name: str, model: ModelSettings) -> Backbone:
-    backbone = look_up(BACKBONES, name, "backbone")(model)
+    backbone = registered(BACKBONES, name, "backbone")(model)
     if model.aligned_init:
         backbone.align()
     return backbone

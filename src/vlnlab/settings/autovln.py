@@ -60,6 +60,7 @@ class TripletSettings:
     reach: float | None = within(2.0, 0)  # the paper's d_o; null is unlimited
     min_steps: int = within(4, 1)
     max_steps: int = within(9, 1)
+    starts: int = within(1, 1)  # training paths to each goal
     unseen: int = within(0, 0)  # buildings set aside as val_unseen
     seed: int = within(0, 0)
 

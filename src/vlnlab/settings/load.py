@@ -147,7 +147,7 @@ def _parse_override(override: str) -> dict[str, Any]:
         raise InputError(f"'{override}' is not a setting. Write key=value, such as seed=1.")
     # The schema converts scalars, so that a folder called 010 or `no` keeps its name.
     value: Any = None if text in ("null", "None") else text
-    if text.startswith(("[", "{")) or key.startswith("pretrain.model."):
+    if text.startswith(("[", "{")) or key.startswith(("pretrain.model.", "model.extra.")):
         try:
             value = yaml.safe_load(text) if value else None
         except yaml.YAMLError:

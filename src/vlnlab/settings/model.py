@@ -98,3 +98,4 @@ class ModelSettings:
     navigation: NavigationSettings = field(default_factory=NavigationSettings)
     hamt: HamtSettings = field(default_factory=HamtSettings)
     duet: DuetSettings = field(default_factory=DuetSettings)
+    extra: dict[str, Any] = field(default_factory=dict)  # for a backbone or a task of your own

@@ -34,6 +34,9 @@ class Table:
     by: str = one_of("none", *GROUPINGS)
     rows: list[Row] = field(default_factory=list)
 
+    def offered_scales(self) -> dict[str, None]:
+        return {name: None for row in self.rows for name in row.scales or self.scales}
+
 
 @dataclass(frozen=True)
 class Arm:
@@ -60,7 +63,7 @@ def arms_of(
 ) -> list[Arm]:
     """The rows that exist at a scale. `rows` picks some, counting from 1. A row's settings beat `overrides`."""
     table, arms = load_table(path), []
-    look_up({name: None for row in table.rows for name in row.scales or table.scales}, scale, f"scale of {path},")
+    look_up(table.offered_scales(), scale, f"scale of {path},")
     for number in set(rows) - set(range(1, len(table.rows) + 1)):
         raise InputError(f"{path}: has rows 1 to {len(table.rows)}, not {number}.")
     for number, row in enumerate(table.rows, 1):

@@ -87,8 +87,8 @@ class Corpus:
     def __init__(self, recipe: Recipe) -> None:
         self.where = Locator(recipe.data)
         self.where.prepare()
-        stores = [open_store(self.where, kind) for kind in ("views", "objects")]
-        self.scenes = Scenes(*stores, read_boxes(self.where.reverie_boxes()))  # type: ignore[call-arg]
+        views, objects = (open_store(self.where, kind) for kind in ("views", "objects"))
+        self.scenes = Scenes(views, objects, read_boxes(self.where.reverie_boxes()))
 
     def described(self, split: str) -> list[Described]:
         _, file, records = read_source(self.where, Source("reverie", split))

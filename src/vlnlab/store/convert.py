@@ -50,7 +50,7 @@ def import_features(
             if frequencies is not None and "frequencies" not in made:
                 made["frequencies"] = read_frequencies(frequencies, values.shape[1]).tolist()
             return PatchTokens(torch.from_numpy(values.astype(np.float32))).arrays()
-        split = width or _RELEASED_WIDTHS.get(values.shape[1], values.shape[1])
+        split: int = width or _RELEASED_WIDTHS.get(values.shape[1]) or values.shape[1]
         if not 0 < split <= values.shape[1]:
             raise InputError(
                 f"{source}: '{key}' has {values.shape[1]} columns, but the feature width asked "

@@ -30,7 +30,7 @@ class JoinedStore(Store):
             if all(part.has(name) and part.shape(name) == first.shape(name) for part in parts)
         }
         self.description = replace(first.description, fields=fields)
-        self._owners = {key: part for part in reversed(parts) for key in part.keys()}  # noqa: SIM118
+        self._owners = {key: part for part in reversed(parts) for key in part.keys()}
 
     def keys(self) -> list[str]:
         return sorted(self._owners)

@@ -67,6 +67,12 @@ class TokenTable:
             return PatchTokens(mean)
         return PatchTokens(mean, read("codes", torch.long), read("probabilities", torch.float32))
 
+    def likeliest(self, nodes: Tensor, views: Tensor) -> Tensor:
+        """Each patch's token [n, J]. One that keeps no code has its view's likeliest."""
+        stored = self.gather(nodes, views)
+        assert stored.codes is not None and stored.probabilities is not None
+        return stored.codes[..., 0].where(stored.probabilities[..., 0] > 0, stored.mean.argmax(1, keepdim=True))
+
     def frequencies(self, nodes: Tensor) -> Tensor:
         """How often each token occurs at these nodes [V]; sums to 1."""
         total = torch.zeros(self.vocabulary, dtype=torch.float64)

@@ -1,4 +1,4 @@
-from vlnlab.core.errors import look_up
+from vlnlab.core.registry import registered
 from vlnlab.settings.recipe import Recipe
 from vlnlab.tasks.actions import ActionPrediction, ActionRegression, ObjectGrounding, SpatialRelations
 from vlnlab.tasks.classes import MaskedRegionClasses, MaskedRegions
@@ -26,9 +26,9 @@ TASKS: dict[str, type[Task]] = {
 
 def pretraining_tasks(recipe: Recipe) -> dict[str, Task]:
     """The tasks that pretraining runs; none if it has no steps."""
-    chosen = {name: look_up(TASKS, name, "task") for name in recipe.pretrain.tasks}
+    chosen = {name: registered(TASKS, name, "task") for name in recipe.pretrain.tasks}
     for table in (recipe.pretrain.mask, recipe.semantics.selection, recipe.semantics.modes):
         for name in table:
-            look_up(TASKS, name, "task")
+            registered(TASKS, name, "task")
     active = recipe.pretrain.tasks if recipe.pretrain.steps else {}
     return {name: chosen[name](recipe) for name in sorted(active) if active[name]}

@@ -1,6 +1,7 @@
 """LightningDataModules. An epoch is the steps up to the next validation."""
 
 import logging
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ from vlnlab.world.expert import redraw
 from vlnlab.world.types import Episodes
 
 log = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,16 @@ def _unchanged(batch: Any) -> Any:
     return batch
 
 
+def _ignore_stop_signals(worker: int) -> None:
+    """They reach the whole job, but the main process needs its workers until it has saved."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _loader(batches: Any, indices: Sequence[int], workers: int = 0) -> DataLoader[Any]:
-    return DataLoader(batches, batch_size=None, sampler=indices, num_workers=workers, collate_fn=_unchanged)
+    return DataLoader(
+        batches, None, sampler=indices, num_workers=workers, collate_fn=_unchanged, worker_init_fn=_ignore_stop_signals
+    )
 
 
 class StageData(pl.LightningDataModule):

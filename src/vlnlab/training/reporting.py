@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import sys
 import time
 from collections import defaultdict
@@ -12,20 +13,24 @@ import pytorch_lightning as pl
 import torch
 from tqdm import tqdm
 
+from vlnlab.analysis.runs import Outcome
 from vlnlab.core.files import write_text
 from vlnlab.core.memory import peak_gigabytes
 from vlnlab.experiment.folder import RunFolder
+from vlnlab.metrics.navigation import monitored
 from vlnlab.settings.recipe import Recipe
 from vlnlab.training.callbacks import staged
 
 log = logging.getLogger(__name__)
+
+_DRAWN = 4
 
 
 class Journal:
     """The local file is the record; wandb gets a copy."""
 
     def __init__(self, folder: RunFolder, recipe: Recipe) -> None:
-        self.path, self.pretrain_steps = folder.log, recipe.pretrain.steps
+        self.path, self.pretrain_steps, self.data = folder.log, recipe.pretrain.steps, recipe.data
         self.wandb: Any = None
         if recipe.wandb.mode != "disabled":
             import wandb
@@ -47,11 +52,20 @@ class Journal:
             named = {f"{stage}/{split}/{name}": value for name, value in figures.items()}
             self.wandb.log(named, step=step + self.pretrain_steps * (stage != "pretrain"))
 
+    def draw(self, outcome: Outcome) -> None:
+        """A few episodes, evenly spaced, so that every run shows the same ones."""
+        if self.wandb is not None:
+            import wandb
+
+            from vlnlab.analysis.trajectories import draw_episode
+
+            records = outcome.split.records[:: math.ceil(len(outcome.split.records) / _DRAWN)]
+            self.wandb.log({"trajectories": [wandb.Image(draw_episode([outcome], record.id)) for record in records]})
+
     def close(self, metrics: dict[str, dict[str, float]]) -> None:
         if self.wandb is not None:
-            self.wandb.summary.update(
-                {f"{split}/{k}": v for split, scores in metrics.items() for k, v in scores.items()}
-            )
+            named = {f"{split}/{name}": value for split, scores in metrics.items() for name, value in scores.items()}
+            self.wandb.summary.update(named | {"score": monitored(metrics[self.data.select], self.data.monitor)})
             self.wandb.finish()
 
 

@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 import torch
 
 from vlnlab.agent.evaluate import predict_split
+from vlnlab.analysis.runs import Outcome
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import write_json
 from vlnlab.core.memory import reuse_freed_memory
@@ -66,7 +67,7 @@ def run(recipe: Recipe) -> Metrics:
             return {}
         if not folder.best.exists() or Checkpoint.load(folder.last).stage == "pretrain":
             Checkpoint.load(folder.pretrained).save(folder.best)
-        metrics = _evaluate(inputs, folder)
+        metrics = _evaluate(inputs, folder, journal)
         journal.close(metrics)
     return metrics
 
@@ -125,7 +126,7 @@ def _initialise(agent: Agent, inputs: Inputs) -> None:
         agent.adopt({k: v for k, v in weights.items() if same_width or ".text." in k}, name, text_only=True)
 
 
-def _evaluate(inputs: Inputs, folder: RunFolder) -> Metrics:
+def _evaluate(inputs: Inputs, folder: RunFolder, journal: Journal) -> Metrics:
     device = make_trainer(inputs.recipe.trainer).strategy.root_device
     backbone = Checkpoint.load(folder.best).agent().backbone.to(device)
     simulator, metrics = inputs.tables.simulator(backbone).resident(device), {}
@@ -137,5 +138,7 @@ def _evaluate(inputs: Inputs, folder: RunFolder) -> Metrics:
         write_predictions(folder.predictions(name), split, answers)
         if split.labelled:
             metrics[name] = mean_scores(split, answers)
+        if name == inputs.recipe.data.select:
+            journal.draw(Outcome("agent", split, answers, folder.predictions(name)))
     write_json(folder.metrics, metrics, indent=2)
     return metrics

@@ -18,7 +18,7 @@ from vlnlab.data.submission import episode_scores
 from vlnlab.experiment.agent import Agent
 from vlnlab.experiment.checkpoint import Checkpoint
 from vlnlab.experiment.checks import score_names
-from vlnlab.metrics.navigation import IN_METRES
+from vlnlab.metrics.navigation import monitored
 from vlnlab.models.layers import recompute_activations
 from vlnlab.training.data import StageData
 from vlnlab.training.metrics import NavigationMetric
@@ -138,9 +138,7 @@ class StageModule(pl.LightningModule):
         self._validation_losses.clear()
 
     def monitored(self) -> float:
-        """Higher is better, so the lengths count against it."""
-        lower_is_better = set(IN_METRES) - {"gp"}
-        return sum(self.validation[name] * (-1 if name in lower_is_better else 1) for name in self.recipe.data.monitor)
+        return monitored(self.validation, self.recipe.data.monitor)
 
     def checkpoint(self, resumable: bool) -> Checkpoint:
         inputs = self.data.inputs

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from vlnlab.core.errors import InputError
 from vlnlab.settings.recipe import TrainerSettings
@@ -31,6 +32,8 @@ def make_trainer(settings: TrainerSettings, **options: Any) -> pl.Trainer:
         "num_nodes": settings.nodes,
         "strategy": "ddp_find_unused_parameters_true" if settings.devices * settings.nodes > 1 else "auto",
         "precision": settings.precision or ("bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true"),
+        # Lightning's requeueing would write and look for checkpoints of its own.
+        "plugins": [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else None,
         "max_epochs": -1,
         "reload_dataloaders_every_n_epochs": 1,
         "num_sanity_val_steps": 0,

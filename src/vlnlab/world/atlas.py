@@ -53,6 +53,12 @@ class Atlas:
     def load(cls, folder: Path, scans: Iterable[str]) -> "Atlas":
         return cls({scan: read_graph(graph_file(folder, scan)) for scan in sorted(set(scans))})
 
+    def graph(self, scan: str) -> Graph:
+        """One scan, numbered from 0."""
+        nodes = torch.tensor(list(self.nodes[scan].values()))
+        adjacent = (self.neighbours[nodes][:, :, None] == nodes).any(1)
+        return Graph(list(self.nodes[scan]), self.positions[nodes].numpy(), adjacent.numpy())
+
     def to(self, device: torch.device | str) -> "Atlas":
         moved = copy(self)
         vars(moved).update({name: v.to(device) for name, v in vars(self).items() if isinstance(v, Tensor)})

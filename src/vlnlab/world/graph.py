@@ -9,6 +9,7 @@ from vlnlab.core.errors import InputError
 from vlnlab.core.files import as_id, read_records, reading, write_json
 
 _SUFFIX = "_connectivity.json"
+MOST_NODES = 10_000  # its tables are square; Matterport's largest has under 400
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ def read_graph(path: Path) -> Graph:
     if not path.is_file():
         raise InputError(f"{path}: no such file. `vlnlab data fetch graphs` downloads Matterport's graphs.")
     records = read_records(path)
+    if len(records) > MOST_NODES:
+        raise InputError(
+            f"{path}: has {len(records):,} viewpoints, above the limit of {MOST_NODES:,}. Split the building."
+        )
     with reading(path, "a viewpoint"):
         included = np.flatnonzero([record["included"] for record in records])
         viewpoints = [as_id(records[i]["image_id"]) for i in included]

@@ -1,11 +1,13 @@
 # HM3D-AutoVLN (Chen et al., 2022): pretrain on generated episodes alone.
-# The stores and the connectivity folder must cover both the generated buildings and Matterport's.
 data:
   train:
     main: {pretrain: false}
-    generated: {dataset: reverie, file: HM3D/annotations/ade20k_pseudo3d_depth2_epoch_94_beam0.jsonl}
-  views: {path: HM3D/features/views, obtain: a view store of the generated buildings and of Matterport}
-  objects: {path: HM3D/features/objects, obtain: an object store of the generated buildings and of Matterport}
+    generated: {dataset: reverie, root: HM3D}  # the authors' release, or the --out of `vlnlab autovln generate`
+  views:
+    path: R2R/features/view_timm_imagenet_vitb16
+    obtain: the data link in the README of https://github.com/cshizhe/HM3DAutoVLN, or `vlnlab features extract`
+  objects:
+    obtain: the data link in the README of https://github.com/cshizhe/HM3DAutoVLN, or `vlnlab features extract`
 model:
   text: {max_tokens: 100}
   duet: {own_object_projection: true}
