@@ -3,6 +3,8 @@
 import json
 import re
 import socket
+import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from unittest.mock import Mock
@@ -163,3 +165,29 @@ def test_wandb_is_used_when_asked_and_its_trial_trains_both_stages(cli, tmp_path
     summary, logged = start.return_value.summary.update.call_args.args[0], str(start.return_value.log.call_args_list)
     assert start.call_args.kwargs["mode"] == "online" and summary["score"] == summary["val_seen/sr"]
     assert all(name in logged for name in ("pretrain/train/mtm/loss", "mpm/retained_mass", "finetune/train/loss"))
+
+
+@pytest.mark.slow
+def test_a_tables_runs_may_each_take_several_devices(cli, tmp_path):
+    table = [ROOT / "experiments/vln-sig/table2.yaml", "--scale", "smoke", "--rows", "5", "--seeds", "0"]
+    assert (
+        "MTM, MPM, APIG"
+        in cli("ablate", *table, "--runs", tmp_path, "trainer.devices=2", "trainer.accelerator=cpu").out
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["tasks", "codebook", "semantics", "aux", "autovln"])
+def test_each_make_target_ends_with_a_table(target, tmp_path_factory):
+    options = [
+        "SCALE=smoke",
+        "SEEDS=0",
+        f"RUNS={tmp_path_factory.getbasetemp() / 'made'}",
+        f"VENV={sys.prefix}",
+        "READY=",
+    ]
+    done = subprocess.run(
+        ["make", "-s", f"ablate-{target}", *options], cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True
+    )
+    table = done.stdout.split("\n\n")[-2]
+    assert table.startswith("| Row ") and "unfinished" not in done.stdout

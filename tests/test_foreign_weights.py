@@ -129,6 +129,6 @@ def test_hub_text_layers_compute_what_the_hub_model_does(tmp_path, family):
     ids = torch.tensor([[5, 9, 7, 30], [4, 8, -1, -1]])
     expected = torch.cat([theirs(row[row >= 0][None], output_hidden_states=True).hidden_states[2][0] for row in ids])
     torch.testing.assert_close(ours.base(ids, Layout.of(ids >= 0)), expected, atol=1e-5, rtol=0)
-    ours.memorise(ids.flip(0))
+    ours.memorise(ids.flip(0), tmp_path)
     ours.base.words.weight.zero_()  # only remembered values can still be right
     torch.testing.assert_close(ours(ids).tokens, expected, atol=1e-5, rtol=0)

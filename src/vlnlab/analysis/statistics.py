@@ -1,4 +1,4 @@
-"""Whether a difference between two agents is noise. docs/experiments.md gives the method."""
+"""Whether a difference between two agents is noise. docs/analysis.md gives the method."""
 
 from dataclasses import dataclass
 

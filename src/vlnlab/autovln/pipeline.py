@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from filelock import FileLock
 
@@ -17,6 +18,7 @@ from vlnlab.autovln.layout import Building, buildings_in
 from vlnlab.autovln.stages import Stages, networks_for
 from vlnlab.autovln.statistics import describe_buildings, describe_instructions
 from vlnlab.autovln.triplets import write_triplets
+from vlnlab.core.devices import choose_device
 from vlnlab.core.errors import InputError, fail_together
 from vlnlab.core.files import digest, read_arrays, read_mapping, write_json, write_text
 from vlnlab.data.boxes import read_boxes
@@ -30,9 +32,15 @@ from vlnlab.store.lmdb import Arrays, Description, Store, write_store
 log = logging.getLogger(__name__)
 
 # The settings that each stage adds to those of the stages before it.
-_SECTIONS = {"graph": ["mesh", "graph"], "render": ["render"], "label": ["labels"], "objects": ["fusion"]}
-_SECTIONS["features"] = ["features"]
+_SECTIONS = {
+    "graph": ["mesh", "graph"],
+    "render": ["render"],
+    "label": ["labels"],
+    "objects": ["fusion"],
+    "features": ["features"],
+}
 _FAILED = "failed.txt"
+_WORKERS = {"cpu": 8}  # by default at most, as each holds its own networks; on a GPU, 2
 
 
 def generate(
@@ -51,9 +59,10 @@ def generate(
     _keep_settings(out, settings, stages)
     speaker = load_speaker(settings.triplets.speaker, device) if until == "generate" else None
     own = dict(list(sources.items())[shard[0] :: shard[1]])
+    workers = min(len(own), workers or min(torch.get_num_threads(), _WORKERS.get(choose_device(device).type, 2)))
     for name, section in (("label", "labels"), ("features", "features")):
         if name in stages and not all(Building(out, scan).result(name).exists() for scan in own):
-            networks_for(section, settings, "cpu" if len(own) > 1 and workers != 1 else device)  # fail once, early
+            networks_for(section, settings, "cpu" if workers > 1 else device)  # a wrong name fails once, and early
     _, failures = run_jobs(partial(_work, out, settings, stage, device), own, workers)
 
     statistics, buildings = None, [Building(out, scan) for scan in sources]

@@ -29,7 +29,12 @@ def add(verbs: Any) -> None:
         parser.set_defaults(stage=stage)
         common.add_shard(parser, "building")
         common.add_device(parser)
-        parser.add_argument("--workers", type=positive, metavar="N", help="buildings at once; default: one a core")
+        parser.add_argument(
+            "--workers",
+            type=positive,
+            metavar="N",
+            help="buildings at once; default: one a core up to 8, or 2 on a GPU",
+        )
     for parser in parsers:
         parser.add_argument("meshes", type=Path, help="a mesh, or a folder that holds meshes at any depth")
         parser.add_argument("--out", type=Path, required=True, metavar="DIR")

@@ -13,6 +13,7 @@ from vlnlab.experiment.stores import FROM_TEXT
 from vlnlab.settings.recipe import Recipe
 
 _LXMERT = "https://nlp.cs.unc.edu/data/model_LXRT.pth; or set lxmert=null model.text.init=google-bert/bert-base-uncased"
+_GENERATED = "`vlnlab autovln generate`, or the data link in the README of https://github.com/cshizhe/HM3DAutoVLN"
 _EXTRA = "the data link in the README of the recipe's paper; or leave it out with {0}.weight=0 {0}.pretrain=false"
 
 
@@ -37,7 +38,8 @@ def list_needs(recipe: Recipe) -> list[Need]:
     uses_boxes = False
     for name, source in (sources | where.evaluated()).items():
         kind, file = where.annotations(source)
-        wanted[f"{kind.name} annotations ({name})"] = (file, _EXTRA.format(name) if source.file else kind.source)
+        obtain = _GENERATED if source.root else _EXTRA.format(name) if source.file else kind.source
+        wanted[f"{kind.name} annotations ({name})"] = (file, obtain)
         uses_boxes |= isinstance(kind, Reverie)
     for store in needed_stores(recipe):
         features = getattr(recipe.data, store)

@@ -1,12 +1,17 @@
 """Carries out the runs of ablation tables."""
 
 import logging
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
+from vlnlab.core.errors import InputError
+from vlnlab.core.files import write_text
 from vlnlab.experiment.jobs import Job, staged_job
+from vlnlab.settings.load import to_yaml
 from vlnlab.settings.table import Arm
 
 log = logging.getLogger(__name__)
@@ -34,12 +39,27 @@ def carry_out(job: Job) -> None:
         return
     if job.after is not None:
         carry_out(job.after)
-    from vlnlab.training.run import run  # a table that is already finished need not wait for Lightning
-
     job.folder.path.mkdir(parents=True, exist_ok=True)
     with FileLock(job.folder.path / ".wanted"):
         if job.status != "finished":
-            run(job.recipe)
+            _run(job)
+
+
+def _run(job: Job) -> None:
+    trainer = job.recipe.trainer
+    if trainer.nodes > 1:
+        raise InputError(
+            "Each run of a table or a local sweep takes one machine. Use --shard in place of trainer.nodes."
+        )
+    if trainer.devices == 1:
+        from vlnlab.training.run import run  # a table that is already finished need not wait for Lightning
+
+        run(job.recipe)
+        return
+    # Lightning starts the other ranks by repeating the command, so that command must be this one run.
+    write_text(file := job.folder.path / ".job.yaml", to_yaml(job.recipe))
+    if subprocess.run([sys.executable, "-m", "vlnlab", "run", str(file)], stdout=2).returncode:
+        raise InputError(f"{job.folder.path}: this run failed, for the reason above. The same command resumes it.")
 
 
 def ablate(arms: Sequence[Arm], out: Path, shard: tuple[int, int] = (0, 1)) -> None:
