@@ -92,16 +92,16 @@ def test_the_auxiliary_loss_of_each_variant(houses, mode):
 
 def test_augmented_episodes_mix_in_at_their_ratio(houses):
     module = finetuning(houses, "hamt-r2r", "data.train.augmented.weight=0.25")
-    module.data.sources["augmented"].episodes.index.fill_(-7)
+    module.data.sources["augmented"].files[0]["margin"].fill_(-7)
     batches = module.data.batches()
-    assert sum(all((part.index == -7).all() for part in batches[step]) for step in range(20)) == 4
+    assert sum(all((part.margin == -7).all() for part in batches[step]) for step in range(20)) == 4
 
 
 def test_goal_set_episodes_are_taught_the_way_to_each_goal(houses):
     module = finetuning(houses, "duet-reverie", "finetune.batch_size=200")
     drawn = module.data.batches()[0][0]
     assert (drawn.goals == last(drawn.path)[:, None]).any(1).all()
-    assert (last(drawn.path) != last(module.data.sources["main"].episodes.path[drawn.index])).any()
+    assert (last(drawn.path) != last(module.data.sources["main"][drawn.index].path)).any()
 
 
 def test_datasets_mix(houses):

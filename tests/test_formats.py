@@ -12,11 +12,11 @@ import tiny
 import torch
 from formats import read
 
+from vlnlab.agent.rollout import teacher_force
 from vlnlab.experiment.checkpoint import Checkpoint
 from vlnlab.experiment.inputs import open_inputs
-from vlnlab.settings.load import load_recipe
-from vlnlab.agent.rollout import teacher_force
 from vlnlab.models.backbone import Want
+from vlnlab.settings.load import load_recipe
 
 SAMPLES = Path(__file__).parent / "samples"
 ARCHIVES = sorted(SAMPLES.glob("format-*.tar.xz"))

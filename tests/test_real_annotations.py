@@ -63,7 +63,7 @@ def test_file_loads_and_the_expert_solves_it(data, tmp_path, file):
 
 def test_reverie_versions(data):
     files = ("REVERIE/REVERIE_val_unseen.json", "REVERIE/v2/REVERIE_val_unseen.json")
-    assert [benchmark("reverie").version(benchmark("reverie").read(data / file)) for file in files] == ["1", "2"]
+    assert [benchmark("reverie").version(len(load(data, file).records)) for file in files] == ["1", "2"]
 
 
 def test_soon_flavours_name_the_same_episodes(data):

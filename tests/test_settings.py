@@ -102,6 +102,6 @@ def test_cutting_a_long_instruction(keep, special, expected):
 
 def test_another_tokenizers_ids_are_not_used():
     record = Record("e", "s", ["v"], 0, ["Go left", "stop"], [101, 7, 102])
-    codec = TextCodec.of_words(TextSettings(tokenizer="words"), [record])
+    codec = TextCodec.of_words(TextSettings(tokenizer="words"), record.text)
     [ids] = codec.encode([record], Path()).tolist()
     assert codec.tokenizer.decode(ids, skip_special_tokens=False) == "[CLS] go left [SEP] stop [SEP]"

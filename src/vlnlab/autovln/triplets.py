@@ -14,7 +14,7 @@ from vlnlab.autovln.statistics import describe_instructions
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import digest, read_mapping, write_json, write_records
 from vlnlab.core.rows import count
-from vlnlab.experiment.splits import read_source
+from vlnlab.experiment.source import Annotations
 from vlnlab.settings.autovln import TripletSettings
 from vlnlab.settings.load import keep_settings
 from vlnlab.settings.recipe import Recipe, Source
@@ -110,6 +110,6 @@ def write_triplets(
 def augment(recipe: Recipe, file: Path, settings: TripletSettings, device: str | None = None) -> dict[str, Any]:
     """Triplets for the true objects of REVERIE's training scans (table 2, row 2). Returns their statistics."""
     corpus, speaker = Corpus(recipe), load_speaker(settings.speaker, device)
-    scans = sorted({record.scan for record in read_source(corpus.where, Source("reverie"))[2]})
+    scans = Annotations(corpus.where, Source("reverie")).scans
     write_triplets(file, corpus.where.connectivity, scans, corpus.scenes, speaker, settings)
     return describe_instructions(file)

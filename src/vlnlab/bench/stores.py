@@ -1,6 +1,7 @@
 """Stores of random values, for timing and for trying a recipe without its features."""
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,17 @@ from vlnlab.store.lmdb import Arrays, Description, Store, write_store
 from vlnlab.store.patches import PatchTokens
 
 _ENCODER = "random"
+_DISTINCT = 256  # panoramas; drawing is slower than writing
 
 
 def random_views(path: Path, keys: Sequence[str], width: int, classes: int = 1000) -> Store:
     random = np.random.default_rng(0)
     widths = {"features": width, "logits": classes}
-    entries = (
-        (key, {name: random.standard_normal((VIEWS, n), np.float32).astype(np.float16) for name, n in widths.items()})
-        for key in keys
-    )
+    drawn = [
+        {name: random.standard_normal((VIEWS, n), np.float32).astype(np.float16) for name, n in widths.items() if n}
+        for _ in range(min(len(keys), _DISTINCT))
+    ]
+    entries = zip(keys, cycle(drawn))
     return write_store(path, Description("views", _ENCODER), entries)
 
 

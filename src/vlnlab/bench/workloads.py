@@ -1,8 +1,8 @@
 """Fixed work on R2R val_unseen, through the code that `vlnlab run` uses. docs/speed.md gives the method."""
 
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ import torch
 from vlnlab.agent.choosers import follow_path, greedy, sample
 from vlnlab.agent.evaluate import predict_split
 from vlnlab.agent.rollout import Chooser
+from vlnlab.bench.copies import TRAIN_FILE, write_copies
 from vlnlab.bench.stores import random_tokens, random_views
+from vlnlab.core.devices import choose_device
 from vlnlab.core.errors import look_up
 from vlnlab.core.files import build_once, digest
 from vlnlab.core.memory import peak_gigabytes
@@ -33,6 +35,19 @@ _SPLIT = "val_unseen"
 _EPISODES, _ITERATIONS = 192, 6
 _SMALL = ("width=256", "heads=4", "feedforward=1024", "text.layers=3", "fusion_layers=2", "panorama_layers=1")
 _AGENTS = {"hamt": ("hamt-r2r", 768), "sig": ("sig-hamt-r2r", 512), "duet": ("duet-r2r", 768)}
+
+
+@dataclass(frozen=True)
+class Trial:
+    root: Path
+    size: str = "paper"
+    buildings: int | None = None  # train on this many copies of the split's buildings
+    width: int | None = None  # of the features, in place of the paper's
+    steps: int | None = None  # to time in training
+    overrides: Sequence[str] = ()
+
+
+Timings = dict[str, float]
 
 
 def forced(choose: Chooser) -> Chooser:
@@ -59,27 +74,36 @@ class Stopwatch(pl.Callback):
         self.ends.append(now())
 
 
-def _recipe(agent: str, root: Path, size: str, *overrides: str) -> Recipe:
+def _recipe(agent: str, trial: Trial, *overrides: str) -> Recipe:
     """The paper's recipe, on val_unseen with random stores."""
     name, width = _AGENTS[agent]
-    small = [f"model.{setting}" for setting in _SMALL if size == "small"]
-    recipe = load_recipe(name, [*small, *overrides])
-    recipe.data = DataSettings(root=str(root), train={"main": Source(split=_SPLIT)}, evaluate=[], select=_SPLIT)
+    small = [f"model.{setting}" for setting in _SMALL if trial.size == "small"]
+    recipe, width = load_recipe(name, [*small, *overrides, *trial.overrides]), trial.width or width
+    recipe.data = DataSettings(root=str(trial.root), train={"main": Source(split=_SPLIT)}, evaluate=[], select=_SPLIT)
     where = Locator(recipe.data)
-    keys = load_split(*where.annotations(Source(split=_SPLIT)), where.connectivity).atlas.keys
-    builders: dict[str, Callable[..., object]] = {"views": partial(random_views, width=width), "tokens": random_tokens}
+    split = load_split(*where.annotations(Source(split=_SPLIT)), where.connectivity)
+    scans, name = list(split.atlas.nodes), digest(split.atlas.keys)
+    if trial.buildings:
+        folder = (where.cache / f"copies-{(name := digest(name, split.file, trial.buildings))}").resolve()
+        build_once(folder, folder, partial(write_copies, folder, split, where.connectivity, trial.buildings))
+        recipe.data.connectivity = str(folder / "connectivity")
+        recipe.data.train = {"main": Source(file=str(folder / TRAIN_FILE))}
+        scans = scans_in(where.connectivity)
+    classes = 1000 * any(recipe.pretrain.steps and recipe.pretrain.tasks.get(task) for task in ("mrm", "mrc"))
+    builders = {"views": partial(random_views, width=width, classes=classes), "tokens": partial(random_tokens)}
     for kind in needed_stores(recipe):
-        path = (where.cache / f"random-{kind}-{digest(keys, width if kind == 'views' else None)}").resolve()
-        build_once(path, path, partial(builders[kind], path, keys))
+        build = builders[kind]
+        path = (where.cache / f"random-{kind}-{digest(name, build.keywords)}").resolve()
+        build_once(path, path, lambda: build(path, Atlas.load(where.connectivity, scans).keys))  # noqa: B023
         getattr(recipe.data, kind).path = str(path)
     return recipe
 
 
-def _evaluation(agent: str, root: Path, size: str) -> float:
-    recipe = _recipe(agent, root, size, "pretrain.steps=0")
+def _evaluation(agent: str, trial: Trial) -> Timings:
+    recipe = _recipe(agent, trial, "pretrain.steps=0")
     module = build_stage(open_inputs(recipe), "finetune")
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    backbone, split, batch = (module.agent.backbone.to(device), module.data.selection, recipe.trainer.eval_batch_size)
+    device = choose_device()
+    backbone, split, batch = module.agent.backbone.to(device), module.data.selection, recipe.trainer.eval_batch_size
     shuffled = split.episodes[torch.randperm(len(split.records), generator=torch.Generator().manual_seed(0))]
     timed = replace(split, episodes=shuffled[:_EPISODES])
     predict_split(
@@ -87,28 +111,31 @@ def _evaluation(agent: str, root: Path, size: str) -> float:
     )
     start = now()
     predict_split(backbone, module.data.simulator.resident(device), timed, batch, forced(greedy))
-    return (now() - start) / len(timed.episodes)
+    return {"seconds": (now() - start) / len(timed.episodes)}
 
 
-def _training(stage: str, steps: int, overrides: tuple[str, ...], agent: str, root: Path, size: str) -> float:
-    recipe = _recipe(agent, root, size, f"{stage}.steps={steps + 1}", *overrides)
+def _training(stage: str, steps: int, overrides: tuple[str, ...], agent: str, trial: Trial) -> Timings:
+    steps = trial.steps or steps
+    recipe = _recipe(agent, trial, f"{stage}.steps={steps + 1}", *overrides)
+    start = now()
     module, stopwatch = build_stage(open_inputs(recipe), stage), Stopwatch()
     if isinstance(module, FinetuneModule):
         module.choose = forced(sample)
     fit(module, [stopwatch], limit_val_batches=0)
-    return (stopwatch.ends[-1] - stopwatch.ends[0]) / steps
+    first, last = stopwatch.ends[0], stopwatch.ends[-1]
+    return {"seconds": (last - first) / steps, "first_step_seconds": first - start}
 
 
-def _startup(root: Path, size: str) -> float:
-    folder = Locator(DataSettings(root=str(root))).connectivity
+def _startup(trial: Trial) -> Timings:
+    folder = Locator(DataSettings(root=str(trial.root))).connectivity
     start = now()
     Atlas.load(folder, scans_in(folder))
-    return now() - start
+    return {"seconds": now() - start}
 
 
 _finetune = partial(_training, "finetune", _ITERATIONS, ("pretrain.steps=0",))
 _SAP_ONLY = ("pretrain.batch_size=32", "pretrain.tasks={mlm: 0, mrc: 0}")
-WORKLOADS: dict[str, tuple[str, Callable[[Path, str], float]]] = {
+WORKLOADS: dict[str, tuple[str, Callable[[Trial], Timings]]] = {
     "eval-hamt": ("episode", partial(_evaluation, "hamt")),
     "eval-duet": ("episode", partial(_evaluation, "duet")),
     **{f"finetune-{agent}": ("iteration", partial(_finetune, agent)) for agent in _AGENTS},
@@ -128,17 +155,17 @@ def gemm_gflops(side: int = 2048, repeats: int = 8) -> float:
     return 2 * side**3 / min(seconds) / 1e9
 
 
-def bench(workload: str, root: Path, size: str = "paper", threads: int | None = None) -> dict[str, Any]:
+def bench(workload: str, trial: Trial, threads: int | None = None) -> dict[str, Any]:
     unit, measure = look_up(WORKLOADS, workload, "workload")
     torch.set_num_threads(threads or torch.get_num_threads())
-    seconds = measure(root, size)
+    timings = measure(trial)
     return {
         "workload": workload,
-        "size": size,
+        "size": trial.size,
         "device": torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu",
         "threads": torch.get_num_threads(),
         "unit": unit,
-        "seconds": seconds,
+        **timings,
         "gemm_gflops": gemm_gflops(),
         "peak_gb": peak_gigabytes(),
     }

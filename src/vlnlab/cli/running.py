@@ -47,6 +47,10 @@ def add(verbs: Any) -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="a data root with R2R")
     parser.add_argument("--size", choices=["paper", "small"], default="paper")
     parser.add_argument("--threads", type=positive, metavar="N")
+    parser.add_argument("--steps", type=positive, metavar="N", help="training steps to time")
+    parser.add_argument("--buildings", type=positive, metavar="N", help="train on N copies, of 5,000 episodes each")
+    parser.add_argument("--width", type=positive, metavar="N", help="of the view features")
+    common.add_overrides(parser)
     parser.add_argument("--json", action="store_true")
 
 
@@ -99,8 +103,9 @@ def import_checkpoint(args: Namespace) -> None:
 
 
 def bench(args: Namespace) -> None:
-    from vlnlab.bench.workloads import bench
+    from vlnlab.bench.workloads import Trial, bench
 
     with redirect_stdout(sys.stderr):
-        result = bench(args.workload, args.data, args.size, args.threads)
+        trial = Trial(args.data, args.size, args.buildings, args.width, args.steps, args.overrides)
+        result = bench(args.workload, trial, args.threads)
     print(json.dumps(result) if args.json else "\n".join(f"{name}: {value}" for name, value in result.items()))

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -26,6 +26,11 @@ _MOST_EXPANSION, _ANY_EXPANSION_BYTES = 200, 256 << 20  # of a gzip file: as a r
 _MOST_YAML_BYTES, _MOST_YAML_VALUES = 1 << 20, 100_000
 
 
+def first_existing(places: list[Path]) -> Path:
+    """Or else the first, for a message to name."""
+    return next((place for place in places if place.exists()), places[0])
+
+
 def _read_bytes(path: Path) -> bytes:
     if (size := path.stat().st_size) > _MOST_BYTES:
         raise InputError(f"{path}: is larger than the limit of {_MOST_BYTES >> 30} GiB. Split it.")
@@ -40,38 +45,45 @@ def _read_bytes(path: Path) -> bytes:
     return bytes(raw)
 
 
-def read_json_values(path: Path) -> list[Any]:
+def _read_text(path: Path) -> str:
+    raw = _read_bytes(path)
+    return raw.decode(json.detect_encoding(raw))
+
+
+def json_values(path: Path) -> Iterator[Any]:
     """Every top-level value of a file: one for JSON, one a line for JSONL. Either may be gzipped."""
     try:
-        raw = _read_bytes(path)
-        text = raw.decode(json.detect_encoding(raw))
-        decoder, values, end = json.JSONDecoder(), [], 0
+        text, decoder, end = _read_text(path), json.JSONDecoder(), 0
         while start := _NOT_BLANK.search(text, end):
             value, end = decoder.raw_decode(text, start.start())
-            values.append(value)
+            yield value
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
     except MemoryError:
         raise InputError(f"{path}: does not fit in memory. Split it, or allow the process more.") from None
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not readable as JSON ({error}). Repair or download it again.") from None
-    return values
 
 
-def read_records(path: Path) -> list[dict[str, Any]]:
-    """The objects of a JSON list or of a JSONL file."""
-    values = read_json_values(path)
-    records = values[0] if len(values) == 1 and isinstance(values[0], list) else values
-    if not records:
-        raise InputError(f"{path}: holds no records. Check that this is the right file.")
+def each_record(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects of a JSON list, or of a JSONL file, which is parsed only as they are asked for."""
+    values, number = json_values(path), 0
+    first = list(islice(values, 2))
+    records = first[0] if len(first) == 1 and isinstance(first[0], list) else chain(first, values)
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise InputError(f"{path}: record {number} is not a JSON object. Expected a list of objects.")
-    return records
+        yield record
+    if not number:
+        raise InputError(f"{path}: holds no records. Check that this is the right file.")
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    return list(each_record(path))
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    values = read_json_values(path)
+    values = list(json_values(path))
     if len(values) != 1 or not isinstance(values[0], dict):
         raise InputError(f"{path}: expected one JSON object. Check that this is the right file.")
     return values[0]
@@ -153,7 +165,8 @@ def write_json(path: Path, value: object, indent: int | None = None) -> None:
 
 def write_records(path: Path, records: Iterable[object]) -> None:
     """As JSON Lines."""
-    write_text(path, "".join(json.dumps(record) + "\n" for record in records))
+    with replacing(path) as scratch, (gzip.open if path.suffix == ".gz" else open)(scratch, "wb") as file:
+        file.writelines(json.dumps(record).encode() + b"\n" for record in records)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any], compress: bool = False) -> None:
@@ -198,6 +211,9 @@ def digest(*parts: object) -> str:
     """A short fingerprint of settings and, for paths, of the files' contents."""
     summary = hashlib.sha256()
     for part in parts:
-        raw = part.read_bytes() if isinstance(part, Path) else part
-        summary.update(raw if isinstance(raw, bytes) else repr(raw).encode())
+        if isinstance(part, Path):
+            with part.open("rb") as file:
+                hashlib.file_digest(file, lambda: summary)
+        else:
+            summary.update(part if isinstance(part, bytes) else repr(part).encode())
     return summary.hexdigest()[:16]

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from vlnlab.core.files import as_id, read_records, reading
+from vlnlab.core.files import as_id, each_record, reading
 from vlnlab.core.geometry import COLUMNS, VIEW_STEP
 from vlnlab.data.records import Prediction, Record, Row, angle, episode_ids, instructions, viewpoints
 from vlnlab.metrics.navigation import Scores, route_scores
@@ -32,12 +32,10 @@ class Benchmark:
     json_lines = False  # of submissions
     id_field = "instr_id"
 
-    def read(self, path: Path) -> list[Record]:
-        records: list[Record] = []
-        for number, row in enumerate(read_records(path), 1):
+    def read(self, path: Path) -> Iterator[Record]:
+        for number, row in enumerate(each_record(path), 1):
             with reading(path, f"record {number}"):
-                records += self.parse(row)
-        return records
+                yield from self.parse(row)
 
     def parse(self, row: Row) -> Iterator[Record]:
         """The episodes of one row of an annotation file."""
@@ -53,8 +51,8 @@ class Benchmark:
             for record in records:
                 record.goals = record.path[-1:]
 
-    def version(self, records: list[Record]) -> str | None:
-        """Which release of the benchmark these records are, where it has several."""
+    def version(self, episodes: int) -> str | None:
+        """Which release of the benchmark has a split of this size, where it has several."""
         return None
 
     def score(

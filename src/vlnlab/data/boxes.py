@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vlnlab.core.files import as_id, read_mapping, reading
+from vlnlab.core.errors import InputError
+from vlnlab.core.files import as_id, first_existing, read_mapping, reading
 from vlnlab.core.geometry import VIEWS
 
 
@@ -22,7 +23,16 @@ class Sighting:
     distance: float | None = None  # metres, where it is known
 
 
+def boxes_in(folder: Path) -> Path:
+    """Where a folder of annotations has its boxes, or else where it should."""
+    return first_existing([folder / "BBoxes.json", folder / "annotations" / "BBoxes.json", folder / "BBox"])
+
+
 def box_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(
+            f"{path}: no such file. Name the boxes with --boxes or data.boxes, or run `vlnlab data fetch reverie`."
+        )
     return sorted(path.glob("*.json")) if path.is_dir() else [path]
 
 

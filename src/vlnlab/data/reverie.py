@@ -10,7 +10,7 @@ from torch import Tensor
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import as_id
 from vlnlab.data.benchmark import Benchmark, as_number
-from vlnlab.data.boxes import read_visibility
+from vlnlab.data.boxes import boxes_in, read_visibility
 from vlnlab.data.records import Prediction, Record, Row, angle, episode_ids, instructions, viewpoints
 from vlnlab.metrics.navigation import Scores, remote_object_scores
 from vlnlab.world.atlas import Atlas
@@ -55,7 +55,7 @@ class Reverie(Benchmark):
         waiting = [record for record in records if record.object_id is not None and not record.goals]
         if not waiting:
             return
-        boxes = boxes or find_boxes(path.parent)
+        boxes = boxes or boxes_in(path.parent)
         seen_from = defaultdict(list)
         for key, objects in read_visibility(boxes).items():
             scan, _, viewpoint = key.rpartition("_")
@@ -69,8 +69,8 @@ class Reverie(Benchmark):
                     "Give the boxes of the same REVERIE version."
                 )
 
-    def version(self, records: list[Record]) -> str | None:
-        return _VERSIONS.get(len(records), "unknown")
+    def version(self, episodes: int) -> str | None:
+        return _VERSIONS.get(episodes, "unknown")
 
     def score(
         self, atlas: Atlas, paths: Tensor, episodes: Episodes, records: list[Record], answers: list[Prediction]
@@ -92,12 +92,3 @@ class Reverie(Benchmark):
         super().check_row(row)
         if not isinstance(row["predObjId"], int):
             raise ValueError("predObjId must be an integer")
-
-
-def find_boxes(folder: Path) -> Path:
-    for place in (folder / "BBoxes.json", folder / "annotations" / "BBoxes.json", folder / "BBox"):
-        if place.exists():
-            return place
-    raise InputError(
-        f"{folder}: holds no BBoxes.json. Name it with --boxes or data.boxes, or run `vlnlab data fetch reverie`."
-    )

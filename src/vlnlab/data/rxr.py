@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vlnlab.core.files import as_id
 from vlnlab.data.benchmark import Benchmark, as_number
-from vlnlab.data.records import Prediction, Record, Row, angle, viewpoints
+from vlnlab.data.records import Prediction, Record, Row, angle, instructions, viewpoints
 
 
 class RxR(Benchmark):
@@ -25,8 +25,7 @@ class RxR(Benchmark):
             yield from super().parse(row)
             return
         number = as_id(row["instruction_id"])
-        tokens = row.get("instr_encoding")
-        text = [] if tokens and "instruction" not in row else [row["instruction"]]
+        [(text, tokens)] = instructions(row)
         yield Record(
             f"{as_id(row['path_id'])}_{number}" if "path_id" in row else number,
             as_id(row["scan"]),

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vlnlab.core.files import as_id, read_records, reading
+from vlnlab.core.files import as_id, each_record, reading
 from vlnlab.data.benchmark import Benchmark, as_number, check_steps, walked
 from vlnlab.data.records import Outline, Prediction, Record, Row, angle, episode_ids, instructions, viewpoints
 from vlnlab.metrics.grounding import points_inside
@@ -40,21 +40,19 @@ class Soon(Benchmark):
     default_heading = 1.52
     has_objects = True
 
-    def read(self, path: Path) -> list[Record]:
+    def read(self, path: Path) -> Iterator[Record]:
         split = next((number for number, name in enumerate(_SPLITS) if name in path.name), 0)
-        records: list[Record] = []
         paths = 0
-        for number, row in enumerate(read_records(path)):
+        for number, row in enumerate(each_record(path)):
             with reading(path, f"record {number + 1}"):
                 if not isinstance(row["path"][0], list):
-                    records += self.parse(row)
+                    yield from self.parse(row)
                     continue
                 for flat in _one_row_a_path(row):  # the raw flavour
                     for record in self.parse(flat | {"path_id": f"{split}-{paths}"}):
                         record.submit_as = as_id(row.get("instr_id", number))
-                        records.append(record)
+                        yield record
                     paths += 1
-        return records
 
     def parse(self, row: Row) -> Iterator[Record]:
         boxes = {as_id(box["image_id"]): box for box in row.get("bboxes") or []}

@@ -44,7 +44,7 @@ class Split:
 def load_split(
     benchmark: Benchmark, file: Path, connectivity: Path, boxes: Path | None = None, labels: bool = True
 ) -> Split:
-    records = benchmark.read(file)
+    records = list(benchmark.read(file))
     if labels:
         benchmark.label(records, file, boxes)
     return make_split(benchmark, file, records, Atlas.load(connectivity, (record.scan for record in records)))
@@ -52,11 +52,7 @@ def load_split(
 
 def make_split(benchmark: Benchmark, file: Path, records: list[Record], atlas: Atlas) -> Split:
     """The episodes have no tokens or target objects yet, as scoring needs neither."""
-    if not records:
-        raise InputError(f"{file}: holds no instructions. Check that this is the right file.")
-    [(name, times)] = Counter(record.id for record in records).most_common(1)
-    if times > 1:
-        raise InputError(f"{file}: episode id '{name}' occurs {times} times. Give each episode its own id.")
+    check_ids(file, Counter(record.id for record in records))
     path = node_paths(atlas, file, records, [record.path for record in records])
     goals = _reachable_goals(atlas, file, records, path[:, 0])
     headings = [benchmark.default_heading if record.heading is None else record.heading for record in records]
@@ -72,6 +68,14 @@ def make_split(benchmark: Benchmark, file: Path, records: list[Record], atlas: A
         reroute=torch.full((len(records),), benchmark.reroute),
     )
     return Split(benchmark, file, records, atlas, episodes)
+
+
+def check_ids(file: Path, ids: Counter[str]) -> None:
+    if not ids:
+        raise InputError(f"{file}: holds no instructions. Check that this is the right file.")
+    [(name, times)] = ids.most_common(1)
+    if times > 1:
+        raise InputError(f"{file}: episode id '{name}' occurs {times} times. Give each episode its own id.")
 
 
 def _nodes(atlas: Atlas, file: Path, records: list[Record], names: list[list[str]]) -> Tensor:

@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import read_json_values, read_records, reading, write_json, write_records
+from vlnlab.core.files import json_values, read_records, reading, write_json, write_records
 from vlnlab.data.records import Prediction
 from vlnlab.data.split import Split, node_paths
 from vlnlab.metrics.navigation import Scores, summarise
@@ -100,7 +100,7 @@ def score_file(path: Path, split: Split, partial: bool = False) -> dict[str, flo
 
 def check_submission(path: Path, split: Split) -> int:
     """Raises at the first thing a leaderboard would reject. Returns the number of episodes."""
-    values = read_json_values(path)
+    values = list(json_values(path))
     if split.benchmark.json_lines == (len(values) == 1 and isinstance(values[0], list)):
         form = "JSON Lines, one object a line" if split.benchmark.json_lines else "one JSON list"
         raise InputError(f"{path}: the {split.benchmark.name} leaderboard reads {form}. Save it in that form.")

@@ -1,6 +1,7 @@
 """Instructions to token ids."""
 
 import logging
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -28,10 +29,9 @@ class TextCodec:
         self.settings, self.saved = settings, saved
 
     @classmethod
-    def of_words(cls, settings: TextSettings, records: list[Record]) -> "TextCodec":
+    def of_words(cls, settings: TextSettings, texts: Iterable[str]) -> "TextCodec":
         splitter = pre_tokenizers.BertPreTokenizer()
-        texts = {text.lower() for record in records for text in record.text}
-        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})
+        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text.lower())})
         specials = ["[UNK]", "[CLS]", "[SEP]", "[MASK]"]
         tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(specials + words)}, "[UNK]"))
         tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), splitter
@@ -57,6 +57,11 @@ class TextCodec:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer
+
+    def decided_by(self) -> tuple[object, ...]:
+        """All that `encode` depends on."""
+        text = self.settings
+        return self.saved, text.tokenizer, text.max_tokens, text.keep, text.keep_special_tokens
 
     @cached_property
     def mask_id(self) -> int:

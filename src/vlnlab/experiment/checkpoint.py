@@ -90,11 +90,11 @@ def save_tensors(path: Path, contents: dict[str, Any]) -> None:
         ) from None
 
 
-def load_tensors(path: Path) -> dict[str, Any]:
+def load_tensors(path: Path, mapped: bool = False) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
+        contents = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except Exception as error:  # a damaged file fails in any of the unpickler's ways
         raise InputError(
             f"{path}: not readable as a file of tensors ({type(error).__name__}). It is cut short, or holds "

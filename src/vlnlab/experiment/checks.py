@@ -70,14 +70,3 @@ def _check_model(model: ModelSettings, max_nodes: int) -> None:
         raise InputError(f"Walks of {steps} steps need a model.step_table above {steps + 1}.")
     if text.cached and not text.init:
         raise InputError("model.text.cached never trains the text layers, so they need model.text.init.")
-
-
-def check_no_revisits(split: Split) -> None:
-    """For an agent that may not choose a node twice, and so could not follow such a teacher."""
-    path = split.episodes.path
-    revisits = ((path[:, :, None] == path[:, None]) & (path[:, None] >= 0)).triu(1).any(2).any(1)
-    for row in (revisits & (split.episodes.reroute < 1)).nonzero()[:1, 0].tolist():
-        raise InputError(
-            f"{split.file}: the path of episode '{split.records[row].id}' visits a node twice, which this agent "
-            "may not. Set model.navigation.revisit=true."
-        )

@@ -98,16 +98,21 @@ def _fingerprint(path: Path) -> str:
 
 
 def _describe(inputs: Inputs) -> dict[str, Any]:
-    splits = {f"train.{name}": split for name, split in inputs.training.items()} | inputs.evaluation
+    files = {
+        f"train.{name}": (read.benchmark, read.file, len(read), read.fingerprint)
+        for name, read in inputs.training.items()
+    }
+    for name, split in inputs.evaluation.items():
+        files[name] = (split.benchmark, split.file, len(split.records), _fingerprint(split.file))
     data: dict[str, dict[str, Any]] = {
         name: {
-            "file": str(split.file.resolve()),
-            "dataset": split.benchmark.name,
-            "version": split.benchmark.version(split.records),
-            "episodes": len(split.records),
-            "digest": _fingerprint(split.file),
+            "file": str(file.resolve()),
+            "dataset": benchmark.name,
+            "version": benchmark.version(episodes),
+            "episodes": episodes,
+            "digest": fingerprint,
         }
-        for name, split in splits.items()
+        for name, (benchmark, file, episodes, fingerprint) in files.items()
     }
     for kind, store in inputs.stores.items():
         for number, part in enumerate(getattr(store, "parts", [store])):

@@ -13,6 +13,7 @@ from vlnlab.data.split import Split
 from vlnlab.data.tokenize import OWN_WORDS, TextCodec
 from vlnlab.experiment.checkpoint import Checkpoint
 from vlnlab.experiment.locate import Locator
+from vlnlab.experiment.source import Annotations
 from vlnlab.experiment.splits import read_splits, training_sources
 from vlnlab.experiment.stores import open_store
 from vlnlab.experiment.tables import Tables
@@ -30,7 +31,7 @@ class Inputs:
     where: Locator
     stores: dict[str, Store]
     tables: Tables
-    training: dict[str, Split]  # by source
+    training: dict[str, Annotations]  # by source
     evaluation: dict[str, Split]  # by split
     tokenizer: str
     init: Checkpoint | None
@@ -50,7 +51,7 @@ class Inputs:
             return read_frequencies(self.where.under_root(self.recipe.data.frequencies), tokens.vocabulary)
         if imported := tokens.store.description.preprocessing.get("frequencies"):
             return torch.tensor(imported)
-        scans = sorted({record.scan for split in self.training.values() for record in split.records})
+        scans = sorted({scan for annotations in self.training.values() for scan in annotations.scans})
         return tokens.frequencies(torch.tensor([n for scan in scans for n in self.tables.atlas.nodes[scan].values()]))
 
 
@@ -81,7 +82,7 @@ def open_inputs(recipe: Recipe) -> Inputs:
     text = recipe.model.text
     codec = TextCodec(text, init.tokenizer if init and init.recipe.model.text.tokenizer == text.tokenizer else None)
     if text.tokenizer == OWN_WORDS and codec.saved is None:
-        codec = TextCodec.of_words(text, [record for split in training.values() for record in split.records])
+        codec = TextCodec.of_words(text, (word for annotations in training.values() for word in annotations.words()))
     if text.init:
         adopt_sizes(text)
     text.vocabulary = text.vocabulary or codec.tokenizer.get_vocab_size()

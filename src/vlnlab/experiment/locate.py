@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from vlnlab.core.errors import InputError
-from vlnlab.core.files import build_once, digest, read_mapping
+from vlnlab.core.files import build_once, digest, first_existing, read_mapping
 from vlnlab.data.benchmark import Benchmark
+from vlnlab.data.boxes import boxes_in
 from vlnlab.data.registry import benchmark
-from vlnlab.data.reverie import find_boxes
 from vlnlab.houses.dataset import MARKER, describe_houses, write_houses
 from vlnlab.settings.recipe import DataSettings, Source
 from vlnlab.world.graph import graph_file
@@ -54,12 +54,12 @@ class Locator:
     def connectivity(self) -> Path:
         if self.data.connectivity:
             return self.under_root(self.data.connectivity)
-        return _first_existing([self.root / "connectivity", self.root / "R2R" / "connectivity"])
+        return first_existing([self.root / "connectivity", self.root / "R2R" / "connectivity"])
 
     def own(self, source: Source, what: str) -> Path:
         """A source's own annotations, graphs or store, which may not exist."""
         root = self.under_root(source.root or "")
-        return _first_existing([base / place for base in (root, root / "nav_graphs_v1") for place in _OWN_PLACES[what]])
+        return first_existing([base / place for base in (root, root / "nav_graphs_v1") for place in _OWN_PLACES[what]])
 
     def graph(self, source: Source, scan: str) -> Path:
         if source.root and (file := graph_file(self.own(source, "connectivity"), scan)).exists():
@@ -71,7 +71,7 @@ class Locator:
         return self.under_root(self.data.boxes) if self.data.boxes else None
 
     def reverie_boxes(self) -> Path:
-        return self.boxes or find_boxes(self.root / "REVERIE")
+        return self.boxes or boxes_in(self.root / "REVERIE")
 
     def annotations(self, source: Source) -> tuple[Benchmark, Path]:
         """A source's benchmark and file. If the file is absent, the first place where it could be."""
@@ -80,12 +80,8 @@ class Locator:
             return found, self.under_root(source.root) / source.file if source.file else self.own(source, "annotations")
         named = source.file or (self.data.files.get(source.split) if found.name == self.data.dataset else None)
         places = [named] if named else [pattern.format(split=source.split) for pattern in found.patterns]
-        return found, _first_existing([self.under_root(place) for place in places])
+        return found, first_existing([self.under_root(place) for place in places])
 
     def evaluated(self) -> dict[str, Source]:
         names = dict.fromkeys([*self.data.evaluate, self.data.select])
         return {name: Source(split=name) for name in names if name != HOLDOUT}
-
-
-def _first_existing(places: list[Path]) -> Path:
-    return next((place for place in places if place.exists()), places[0])

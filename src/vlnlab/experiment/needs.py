@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from vlnlab.core.errors import InputError
 from vlnlab.data.fetch import CAPTIONS
 from vlnlab.data.reverie import Reverie
 from vlnlab.experiment.inputs import needed_stores
@@ -50,11 +49,7 @@ def list_needs(recipe: Recipe) -> list[Need]:
             wanted["captions"] = (where.under_root(recipe.data.captions), CAPTIONS)
         uses_boxes |= features.path == FROM_TEXT and store != "views"
     if uses_boxes:
-        try:
-            boxes = where.reverie_boxes()
-        except InputError:
-            boxes = where.root / "REVERIE" / "BBoxes.json"
-        wanted["object boxes"] = (boxes, Reverie.source)
+        wanted["object boxes"] = (where.reverie_boxes(), Reverie.source)
     if recipe.init:
         wanted["checkpoint to start from"] = (Path(recipe.init).expanduser(), "`vlnlab checkpoint import`, or a run")
     elif recipe.lxmert:

@@ -86,11 +86,12 @@ class Gpt2Decoder(Decoder):
 
     def begin(self, prompt: Tensor, tokens: Tensor) -> tuple[Tensor, Any]:
         out = self.network(inputs_embeds=torch.cat([prompt, self.words(tokens)], 1), use_cache=not self.training)
-        return out.last_hidden_state[:, prompt.shape[1] - 1 :], out.past_key_values
+        # The cache goes by position, here and below: its name differs between versions of transformers.
+        return out[0][:, prompt.shape[1] - 1 :], None if self.training else out[1]
 
     def go_on(self, memory: Any, rows: Tensor, tokens: Tensor) -> tuple[Tensor, Any]:
         memory.batch_select_indices(rows)
-        return self.network(tokens, past_key_values=memory, use_cache=True).last_hidden_state, memory
+        return self.network(tokens, memory, use_cache=True).last_hidden_state, memory
 
 
 class LstmDecoder(Decoder):

@@ -14,7 +14,7 @@ from vlnlab.core.geometry import VIEWS, angle_code, view_angles
 from vlnlab.core.rows import Rows
 from vlnlab.data.boxes import Sighting, read_boxes
 from vlnlab.experiment.locate import Locator
-from vlnlab.experiment.splits import read_source
+from vlnlab.experiment.source import Annotations
 from vlnlab.experiment.stores import open_store
 from vlnlab.settings.recipe import Recipe, Source
 from vlnlab.store.lmdb import Store
@@ -91,7 +91,8 @@ class Corpus:
         self.scenes = Scenes(views, objects, read_boxes(self.where.reverie_boxes()))
 
     def described(self, split: str) -> list[Described]:
-        _, file, records = read_source(self.where, Source("reverie", split))
+        annotations = Annotations(self.where, Source("reverie", split))
+        file, records = annotations.file, annotations.records()
         grouped = defaultdict(list)
         for record in records:
             grouped[record.scan, record.object_id or ""].append(record)

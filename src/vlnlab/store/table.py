@@ -13,6 +13,7 @@ from vlnlab.store.lmdb import Store
 
 # Larger tables stay on disk and are read as needed.
 RESIDENT_BYTES = 4 << 30
+RESIDENT_OBJECT_BYTES = 1 << 30
 
 
 class ViewTable:
@@ -58,14 +59,21 @@ class ObjectTable:
         self.ids = [[name.decode() for name in names] for names in store.read_ragged("ids", self.keys)]
         self._counts = torch.tensor([len(names) for names in self.ids])
         self._starts = self._counts.cumsum(0) - self._counts
-        # A last row of zeros stands in for padding.
-        self._fields = {name: self._packed(name) for name in ("features", "directions", "boxes", "views")}
-        if blank:
-            self._fields["features"].zero_()
+        self.blank, itemsize = blank, np.dtype(store.description.fields["features"]["dtype"]).itemsize
+        fits = int(self._counts.sum()) * self.width * itemsize <= RESIDENT_OBJECT_BYTES
+        self._fields = {
+            name: self._packed(name, self.keys) for name in ["directions", "boxes", "views"] + ["features"] * fits
+        }
 
-    def _packed(self, name: str) -> Tensor:
-        rows = self.store.read_ragged(name, self.keys)
-        return torch.from_numpy(np.concatenate([*rows, np.zeros((1, *rows[0].shape[1:]), rows[0].dtype)]))
+    def _packed(self, name: str, keys: list[str], limit: int | None = None) -> Tensor:
+        """A last row of zeros stands in for padding."""
+        rows = self.store.read_ragged(name, keys, limit)
+        packed = torch.from_numpy(np.concatenate([*rows, np.zeros((1, *rows[0].shape[1:]), rows[0].dtype)]))
+        return packed.zero_() if self.blank and name == "features" else packed
+
+    def placement(self) -> tuple[object, ...]:
+        """Which objects there are and where, for a fingerprint."""
+        return self.ids, self._fields["directions"].numpy().tobytes()
 
     def resident(self, device: torch.device | str) -> "ObjectTable":
         table = copy(self)
@@ -79,7 +87,11 @@ class ObjectTable:
         column = torch.arange(max(1, int(counts.max())), device=nodes.device)
         present = column < counts[:, None]
         rows = torch.where(present, self._starts[nodes, None] + column, -1)
-        return Objects(present, **{name: values[rows] for name, values in self._fields.items()})
+        fields = {name: values[rows] for name, values in self._fields.items()}
+        if "features" not in fields:
+            read = self._packed("features", [self.keys[node] for node in nodes.tolist()], limit).to(nodes.device)
+            fields["features"] = read[present.flatten().cumsum(0).view_as(present) * present - 1]
+        return Objects(present, **fields)
 
     def logits(self, nodes: Tensor, columns: Tensor) -> Tensor:
         """Class logits [n, C] of object `columns[i]` at `nodes[i]`."""

@@ -2,17 +2,19 @@
 
 import logging
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from vlnlab.agent.evaluate import evaluation_batches
 from vlnlab.core.rows import count
+from vlnlab.data.bank import EpisodeBank
 from vlnlab.data.tokenize import TextCodec
-from vlnlab.experiment.checks import check_no_revisits
 from vlnlab.experiment.inputs import Inputs
 from vlnlab.models.backbone import Backbone
 from vlnlab.settings.recipe import StageSettings
@@ -26,6 +28,7 @@ from vlnlab.world.types import Episodes
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_MOST_MEMORISED = 100_000  # instructions; 5 GB of MiniLM's outputs
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Draws:
     rank: int
     ranks: int
 
-    def __call__(self, episodes: Episodes, stream: str, turn: int, size: int) -> Episodes:
+    def __call__(self, episodes: Episodes | EpisodeBank, stream: str, turn: int, size: int) -> Episodes:
         first = (turn * self.ranks + self.rank) * size
         batch = episodes[shuffled_rows(len(episodes), first, size, self.seed, stream)]
         batch = batch.but(tokens=batch.tokens[:, : int(count(batch.tokens).max())])
@@ -49,7 +52,7 @@ class TaskBatches(Dataset[Batch]):
     """The pretraining batch of any step."""
 
     draw: Draws
-    episodes: Episodes
+    episodes: Episodes | EpisodeBank
     tasks: dict[str, Task]
     cycle: Cycle
     materials: Materials
@@ -68,7 +71,7 @@ class EpisodePairs(Dataset[tuple[Episodes, Episodes]]):
     """The two batches of any fine-tuning step, from one source: one for the teacher, one to sample."""
 
     draw: Draws
-    sources: dict[str, Episodes]
+    sources: dict[str, EpisodeBank]
     cycle: Cycle
     size: int
 
@@ -112,14 +115,20 @@ class StageData(pl.LightningDataModule):
         super().__init__()
         self.inputs, self.recipe = inputs, inputs.recipe
         tables, model = inputs.tables, backbone.settings
-        self.sources = {name: tables.ready(inputs.training[name], model, inputs.tokenizer, True) for name in sources}
+        self.sources = {name: tables.bank(inputs.training[name], backbone, inputs.tokenizer) for name in sources}
         self.selection = tables.ready(inputs.evaluation[self.recipe.data.select], model, inputs.tokenizer, True)
         self.simulator = tables.simulator(backbone)
-        for split in self.sources.values():
-            if not backbone.revisit:
-                check_no_revisits(split)
-            if cut := int((count(split.episodes.path) > longest).sum()):
-                log.info("%s: %d annotated paths are taught only up to their first %d nodes", split.file, cut, longest)
+        for name, bank in self.sources.items():
+            if cut := int((bank.lengths("path") > longest).sum()):
+                file = inputs.training[name].file
+                log.info("%s: %d annotated paths are taught only up to their first %d nodes", file, cut, longest)
+
+    def instructions(self) -> Iterator[Tensor]:
+        """The tokens of each split that is small enough for its encoded text to be kept."""
+        yield self.selection.episodes.tokens
+        for bank in self.sources.values():
+            if len(bank) <= _MOST_MEMORISED:
+                yield bank[torch.arange(len(bank))].tokens
 
     def batches(self, rank: int = 0, ranks: int = 1) -> Dataset[Any]:
         raise NotImplementedError
@@ -146,7 +155,7 @@ class PretrainData(StageData):
         sources = [name for name in inputs.training if inputs.recipe.data.train[name].pretrain]
         super().__init__(inputs, backbone, sources, inputs.recipe.pretrain.max_nodes)
         self.settings, self.tasks = self.recipe.pretrain, pretraining_tasks(self.recipe)
-        self.pool = Episodes.cat([split.episodes for split in self.sources.values()])
+        self.pool = EpisodeBank([packed for bank in self.sources.values() for packed in bank.files])
         codec = TextCodec(backbone.settings.text, inputs.tokenizer)
         self.materials = Materials(self.simulator, codec, inputs.class_logits(), inputs.visual_tokens())
 
@@ -174,7 +183,7 @@ class FinetuneData(StageData):
     def batches(self, rank: int = 0, ranks: int = 1) -> EpisodePairs:
         return EpisodePairs(
             Draws(self.simulator.atlas, self.recipe.seed, rank, ranks),
-            {name: split.episodes for name, split in self.sources.items()},
+            self.sources,
             Cycle({name: self.recipe.data.train[name].weight for name in self.sources}),
             self.settings.batch_size,
         )

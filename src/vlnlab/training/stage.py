@@ -78,8 +78,9 @@ class StageModule(pl.LightningModule):
         if self.recipe.trainer.recompute:
             recompute_activations(self.agent)
         self.simulator = self.data.simulator.resident(self.device)
-        for split in (*self.data.sources.values(), self.data.selection):
-            self.agent.backbone.text.memorise(split.episodes.tokens, self.data.inputs.where.cache)
+        text = self.agent.backbone.text
+        for tokens in self.data.instructions() if text.cached else ():
+            text.memorise(tokens, self.data.inputs.where.cache)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         seed = seed_for(self.recipe.seed, self.stage, self.step, self.global_rank)
