@@ -75,7 +75,7 @@ def test_one_pass_equals_stepping(agent):
 def test_the_shortcuts_for_large_models_change_no_value_or_gradient(agent, monkeypatch):
     results = []
     for threshold in (10**9, 1):
-        monkeypatch.setattr("vlnlab.models.linear._LARGE", threshold)
+        monkeypatch.setattr("vlnlab.core.linear._LARGE", threshold)
         monkeypatch.setattr("vlnlab.models.packing._WORTH_A_CUT", threshold)
         uneven = agent.episodes.but(tokens=agent.episodes.tokens.clone())
         uneven.tokens[1:, 5:] = -1

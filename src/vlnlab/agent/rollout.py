@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from vlnlab.core.linear import reusing_layers
 from vlnlab.core.rows import compact, count, last, pick, true_rows
 from vlnlab.models.backbone import Backbone, Policy, Readout, Want, take_sight
-from vlnlab.models.linear import reusing_layers
 from vlnlab.world.expert import at_goal
 from vlnlab.world.simulator import Simulator, row_table
 from vlnlab.world.types import Episodes, SimState

@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from torch import nn
+
 from vlnlab.core.errors import InputError
+from vlnlab.core.linear import speed_up
 
 
 def pretrained(kind: str, name: str, setting: str, **options: Any) -> Any:
@@ -14,11 +17,14 @@ def pretrained(kind: str, name: str, setting: str, **options: Any) -> Any:
     transformers.logging.disable_progress_bar()
     try:
         # Left open, transformers would offer to run a model's own code.
-        return getattr(transformers, kind).from_pretrained(name, trust_remote_code=False, **options)
+        loaded = getattr(transformers, kind).from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # the hub, the file formats and each model all have errors of their own
         raise InputError(
             f"Model '{name}' could not be loaded ({error}). Set {setting} to a hub name or a folder."
         ) from None
+    if isinstance(loaded, nn.Module):
+        speed_up(loaded)
+    return loaded
 
 
 def require_extra(extra: str, *modules: str) -> None:

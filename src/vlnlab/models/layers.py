@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from vlnlab.models.linear import Linear
+from vlnlab.core.linear import Linear
 from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 
