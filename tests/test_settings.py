@@ -105,3 +105,9 @@ def test_another_tokenizers_ids_are_not_used():
     codec = TextCodec.of_words(TextSettings(tokenizer="words"), record.text)
     [ids] = codec.encode([record], Path()).tolist()
     assert codec.tokenizer.decode(ids, skip_special_tokens=False) == "[CLS] go left [SEP] stop [SEP]"
+
+
+def test_own_words_do_not_depend_on_how_an_accent_or_a_space_is_saved():
+    codec = TextCodec.of_words(TextSettings(tokenizer="words"), ["the Cafe\u0301"])
+    records = [Record("e", "s", ["v"], 0, [text]) for text in ("the caf\u00e9", " The\u00a0cafe\u0301 ")]
+    assert codec.encode(records, Path()).tolist() == [[1, 5, 4, 2]] * 2

@@ -122,7 +122,7 @@ def reading(path: Path, record: object) -> Iterator[None]:
         raise InputError(
             f"{path}: {record} has no field {error}. Check that the file is of the expected kind and dataset."
         ) from None
-    except (TypeError, ValueError, IndexError, AttributeError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
         raise InputError(f"{path}: {record} is malformed ({error}). Repair or remove it.") from None
 
 

@@ -30,11 +30,12 @@ class TextCodec:
 
     @classmethod
     def of_words(cls, settings: TextSettings, texts: Iterable[str]) -> "TextCodec":
+        normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
         splitter = pre_tokenizers.BertPreTokenizer()
-        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text.lower())})
+        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))})
         specials = ["[UNK]", "[CLS]", "[SEP]", "[MASK]"]
         tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(specials + words)}, "[UNK]"))
-        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), splitter
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
         tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
         tokenizer.add_special_tokens(specials)
         return cls(settings, tokenizer.to_str())

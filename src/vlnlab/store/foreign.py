@@ -48,7 +48,7 @@ def _tsv(source: Path) -> Iterator[Entry]:
     with (gzip.open if source.suffix == ".gz" else open)(source, "rt", encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             cells = [cell.strip().strip('"') for cell in line.rstrip().split("\t")]
-            if cells[0] in ("", "scanId"):
+            if not any(cells) or cells[0] == "scanId":
                 continue
             try:
                 values = np.frombuffer(base64.b64decode(cells[5], validate=True), np.float32).reshape(VIEWS, -1)
