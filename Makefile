@@ -19,7 +19,7 @@ ROOT := $(if $(filter lite paper,$(SCALE)),data.root="$(DATA)")
 ABLATE = $(VLNLAB) ablate --scale $(SCALE) --seeds "$(SEEDS)" --runs "$(RUNS)/ablations" $(ROOT) \
 	$(if $(ROWS),--rows "$(ROWS)") $(if $(SHARD),--shard $(SHARD)) $(if $(DRY),--dry-run) $(ARGS)
 
-.PHONY: install demo test test-slow lint check-wheel bench notebooks sweep
+.PHONY: install demo test test-slow lint check-wheel check-gpu bench notebooks sweep
 .PHONY: ablate-tasks ablate-codebook ablate-semantics ablate-aux ablate-autovln
 
 install: $(READY)
@@ -52,7 +52,14 @@ check-wheel: $(READY)
 	site/bin/vlnlab run smoke
 
 bench: $(READY)
-	for workload in $(WORKLOADS); do $(BIN)/vlnlab bench $$workload --data "$(DATA)" --size $(SIZE) --json || exit 1; done
+	for workload in $(WORKLOADS); do $(BIN)/vlnlab bench $$workload $(if $(DATA),--data "$(DATA)") --size $(SIZE) --json || exit 1; done
+
+# Needs no download: the workloads run in generated houses, unless DATA is given.
+check-gpu: DATA =
+check-gpu: $(READY)
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'There is no GPU.'"
+	$(BIN)/pytest tests/test_accelerator.py
+	$(MAKE) bench DATA="$(DATA)"
 
 ablate-tasks: TABLE = table2
 ablate-codebook: TABLE = table3

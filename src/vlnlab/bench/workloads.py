@@ -34,12 +34,13 @@ from vlnlab.world.types import Episodes, SimState
 _SPLIT = "val_unseen"
 _EPISODES, _ITERATIONS = 192, 6
 _SMALL = ("width=256", "heads=4", "feedforward=1024", "text.layers=3", "fusion_layers=2", "panorama_layers=1")
+_NO_DOWNLOAD = ("model.text.tokenizer=words", "model.text.init=null", "model.text.vocabulary=30522")
 _AGENTS = {"hamt": ("hamt-r2r", 768), "sig": ("sig-hamt-r2r", 512), "duet": ("duet-r2r", 768)}
 
 
 @dataclass(frozen=True)
 class Trial:
-    root: Path
+    root: Path | None = None  # without one, generated houses stand in for R2R
     size: str = "paper"
     buildings: int | None = None  # train on this many copies of the split's buildings
     width: int | None = None  # of the features, in place of the paper's
@@ -48,6 +49,14 @@ class Trial:
 
 
 Timings = dict[str, float]
+
+
+def _root(trial: Trial) -> str:
+    if trial.root is not None:
+        return str(trial.root)
+    where = Locator(load_recipe("demo", ["data.houses.train=1"]).data)
+    where.prepare()
+    return str(where.root)
 
 
 def forced(choose: Chooser) -> Chooser:
@@ -78,8 +87,9 @@ def _recipe(agent: str, trial: Trial, *overrides: str) -> Recipe:
     """The paper's recipe, on val_unseen with random stores."""
     name, width = _AGENTS[agent]
     small = [f"model.{setting}" for setting in _SMALL if trial.size == "small"]
-    recipe, width = load_recipe(name, [*small, *overrides, *trial.overrides]), trial.width or width
-    recipe.data = DataSettings(root=str(trial.root), train={"main": Source(split=_SPLIT)}, evaluate=[], select=_SPLIT)
+    offline = _NO_DOWNLOAD if trial.root is None else ()
+    recipe, width = load_recipe(name, [*small, *offline, *overrides, *trial.overrides]), trial.width or width
+    recipe.data = DataSettings(root=_root(trial), train={"main": Source(split=_SPLIT)}, evaluate=[], select=_SPLIT)
     where = Locator(recipe.data)
     split = load_split(*where.annotations(Source(split=_SPLIT)), where.connectivity)
     scans, name = list(split.atlas.nodes), digest(split.atlas.keys)
@@ -127,7 +137,7 @@ def _training(stage: str, steps: int, overrides: tuple[str, ...], agent: str, tr
 
 
 def _startup(trial: Trial) -> Timings:
-    folder = Locator(DataSettings(root=str(trial.root))).connectivity
+    folder = Locator(DataSettings(root=_root(trial))).connectivity
     start = now()
     Atlas.load(folder, scans_in(folder))
     return {"seconds": now() - start}
@@ -162,6 +172,7 @@ def bench(workload: str, trial: Trial, threads: int | None = None) -> dict[str, 
     return {
         "workload": workload,
         "size": trial.size,
+        "data": "generated" if trial.root is None else "r2r",
         "device": torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu",
         "threads": torch.get_num_threads(),
         "unit": unit,

@@ -44,7 +44,7 @@ def add(verbs: Any) -> None:
 
     parser = verb(verbs, "bench", bench, "time a workload on random weights and features")
     parser.add_argument("workload", help="eval-{hamt,duet}, finetune-{hamt,sig,duet}, pretrain-{sig,duet} or startup")
-    parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="a data root with R2R")
+    parser.add_argument("--data", type=Path, metavar="DIR", help="a data root with R2R; default: generated houses")
     parser.add_argument("--size", choices=["paper", "small"], default="paper")
     parser.add_argument("--threads", type=positive, metavar="N")
     parser.add_argument("--steps", type=positive, metavar="N", help="training steps to time")

@@ -32,7 +32,9 @@ class TextCodec:
     def of_words(cls, settings: TextSettings, texts: Iterable[str]) -> "TextCodec":
         normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
         splitter = pre_tokenizers.BertPreTokenizer()
-        words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))})
+        words = sorted(
+            {word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))}
+        )
         specials = ["[UNK]", "[CLS]", "[SEP]", "[MASK]"]
         tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(specials + words)}, "[UNK]"))
         tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
