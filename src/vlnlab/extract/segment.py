@@ -13,7 +13,9 @@ from torch.nn import functional
 
 from vlnlab.core.errors import InputError
 from vlnlab.core.hub import pretrained
+from vlnlab.core.linear import speed_up
 from vlnlab.data.boxes import Sighting
+from vlnlab.extract.detr import without_timm
 from vlnlab.settings.extract import SegmenterSettings
 
 INDOOR_CLASSES = tuple(
@@ -48,7 +50,14 @@ class Segmenter:
 
     def __init__(self, settings: SegmenterSettings, device: torch.device) -> None:
         name, self.threshold = settings.model or "", settings.threshold
-        self.model = pretrained(self.loads, name, "segmenter.model").to(device, torch.float32).eval()
+        options = without_timm(pretrained("AutoConfig", name, "segmenter.model"))
+        model, loading = pretrained(self.loads, name, "segmenter.model", output_loading_info=True, **options)
+        if missing := sorted(loading["missing_keys"]):  # they would be random
+            raise InputError(
+                f"Model '{name}' lacks the weights {missing[0]}. Give one that is trained to find objects."
+            )
+        speed_up(model)
+        self.model = model.to(device, torch.float32).eval()
         self.processor = pretrained("AutoImageProcessor", name, "segmenter.model")
         self.sizing = (
             {"size": {"shortest_edge": settings.side, "longest_edge": 4 * settings.side}} if settings.side else {}
