@@ -21,9 +21,9 @@ def load(model, **settings):
 
 def test_the_published_detr_loads_without_timm(golden):
     mesh = load_mesh(golden / "house/small_house.glb", GenerationSettings().mesh)
-    view, _ = Renderer(mesh, 224).view(np.array([-6.2, -1.0, 1.5]), 0)  # looking down at the bed
+    view, _ = Renderer(mesh, 224).view(np.array([6.5, -1.5, 1.5]), 0)  # looking down at the dining chairs
     segmenter = load("facebook/detr-resnet-50", side=320)
-    assert "bed" in {segmenter.classes[row.argmax()] for row in segmenter(view[None]).probabilities}
+    assert "chair" in {segmenter.classes[row.argmax()] for row in segmenter(view[None]).probabilities}
 
 
 def test_a_model_without_its_head_is_refused(networks, tmp_path):

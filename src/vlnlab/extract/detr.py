@@ -8,7 +8,7 @@ _PARTS = {"conv": "convolution", "bn": "normalization"}
 
 
 def without_timm(config: Any) -> dict[str, Any]:
-    """Options of `from_pretrained` that put a timm ResNet's weights into transformers' own, which is the same network."""
+    """Options of `from_pretrained` that put a timm ResNet's weights into transformers' own, equal network."""
     from transformers import ResNetConfig
 
     backbone = getattr(config, "backbone_config", None)
