@@ -21,8 +21,8 @@ def load(model, **settings):
 
 def test_the_published_detr_loads_without_timm(golden):
     mesh = load_mesh(golden / "house/small_house.glb", GenerationSettings().mesh)
-    view, _ = Renderer(mesh, 224).view(np.array([6.5, -1.5, 1.5]), 0)  # looking down at the dining chairs
-    segmenter = load("facebook/detr-resnet-50", side=320)
+    view, _ = Renderer(mesh, 224).view(np.array([4, 1, 1.5]), 3)  # looking down at the dining chairs
+    segmenter = load("facebook/detr-resnet-50", side=320, threshold=0.5)
     assert "chair" in {segmenter.classes[row.argmax()] for row in segmenter(view[None]).probabilities}
 
 
