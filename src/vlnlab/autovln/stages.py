@@ -25,6 +25,7 @@ from vlnlab.core.devices import choose_device
 from vlnlab.core.errors import InputError
 from vlnlab.core.files import digest, read_arrays, read_mapping, replacing, write_arrays, write_json
 from vlnlab.core.geometry import VIEWS
+from vlnlab.core.memory import reuse_freed_memory
 from vlnlab.data.boxes import box_entries, read_boxes
 from vlnlab.extract.images import Viewpoint, as_jpeg
 from vlnlab.extract.panorama import Networks
@@ -42,6 +43,7 @@ _loaded: dict[str, Any] = {}  # a process keeps its networks from one building t
 def networks_for(stage: str, settings: GenerationSettings, device: str | None) -> Any:
     """The segmenter or the encoders, where that stage uses any."""
     chosen = getattr(settings, stage)
+    reuse_freed_memory()
     if (key := digest(asdict(chosen), device)) not in _loaded:
         if stage == "labels":
             _loaded[key] = None if chosen.model == TRUTH else load_segmenter(chosen, choose_device(device))
