@@ -40,7 +40,8 @@ _handles: dict[tuple[int, int], tuple[lmdb.Environment, int]] = {}  # by device 
 
 
 def open_readable(file: Path) -> lmdb.Environment:
-    handle = lmdb.open(str(file), subdir=False, readonly=True, lock=False, readahead=False)
+    # An entry spans many pages. Without read-ahead, each would be a request of its own to the disk.
+    handle = lmdb.open(str(file), subdir=False, readonly=True, lock=False, readahead=True)
     # Reading past the end of a cut file would kill the process with SIGBUS.
     if file.stat().st_size < (needed := (handle.info()["last_pgno"] + 1) * handle.stat()["psize"]):
         handle.close()
@@ -118,7 +119,8 @@ class Store:
     def holds(self, keys: Iterable[str]) -> list[bool]:
         name = next(iter(self.description.fields))
         with self._transaction() as transaction:
-            return [transaction.get(f"{name}/{key}".encode()) is not None for key in keys]
+            cursor = transaction.cursor()  # `get` would read each value from the disk
+            return [cursor.set_key(f"{name}/{key}".encode()) for key in keys]
 
     def require(self, keys: list[str]) -> None:
         missing = [key for key, held in zip(keys, self.holds(keys)) if not held]
