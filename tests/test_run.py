@@ -144,9 +144,9 @@ def test_held_out_scans_are_not_trained_on(cli, tmp_path, monkeypatch):
     seen, batches = [], FinetuneData.batches
     monkeypatch.setattr(FinetuneData, "batches", lambda data, *place: seen.append(data) or batches(data, *place))
     cli("run", "smoke", f"out={tmp_path}", "pretrain.steps=0", "data.holdout_scans=1", "data.select=holdout")
-    trained, held = (
-        {record.scan for record in split.records} for split in (seen[0].sources["main"], seen[0].selection)
-    )
+    bank, selection = seen[0].sources["main"], seen[0].selection
+    starts = bank[torch.arange(len(bank))].start, selection.episodes.start
+    trained, held = (set(selection.atlas.scan_start[nodes].tolist()) for nodes in starts)
     assert (len(trained), len(held), trained & held) == (2, 1, set())
 
 
