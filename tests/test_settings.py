@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from vlnlab.core.errors import InputError
+from vlnlab.data.benchmark import Benchmark
 from vlnlab.data.records import Record
 from vlnlab.data.tokenize import TextCodec
 from vlnlab.settings.load import load_recipe, stage_model
@@ -111,3 +112,8 @@ def test_own_words_do_not_depend_on_how_an_accent_or_a_space_is_saved():
     codec = TextCodec.of_words(TextSettings(tokenizer="words"), ["the Cafe\u0301"])
     records = [Record("e", "s", ["v"], 0, [text]) for text in ("the caf\u00e9", " The\u00a0cafe\u0301 ")]
     assert codec.encode(records, Path()).tolist() == [[1, 5, 4, 2]] * 2
+
+
+def test_another_datasets_key_is_just_an_extra_key():
+    row = {"path_id": 1, "scan": "s", "path": ["v"], "heading": 0, "instructions": ["Go."]}
+    assert list(Benchmark().parse(row | {"instruction_id": 7})) == list(Benchmark().parse(row))

@@ -73,7 +73,7 @@ def instructions(row: Row) -> list[tuple[list[str], list[int] | None]]:
         return [([row["instruction"]] if "instruction" in row else [], row.get("instr_encoding"))]
     if "instructions" not in row and "instr_encodings" in row:
         return [([], tokens) for tokens in row["instr_encodings"]]
-    texts = row["instruction" if "instruction_id" in row else "instructions"]  # names the field that RxR lacks
+    texts = row["instructions"]
     if not isinstance(texts, list):
         raise ValueError("'instructions' must be a list")
     encodings = row.get("instr_encodings") or [None] * len(texts)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vlnlab.core.files import as_id
 from vlnlab.data.benchmark import Benchmark, as_number
-from vlnlab.data.records import Prediction, Record, Row, angle, instructions, viewpoints
+from vlnlab.data.records import Prediction, Record, Row, angle, viewpoints
 
 
 class RxR(Benchmark):
@@ -25,7 +25,8 @@ class RxR(Benchmark):
             yield from super().parse(row)
             return
         number = as_id(row["instruction_id"])
-        [(text, tokens)] = instructions(row)
+        tokens = row.get("instr_encoding")
+        text = [] if tokens and "instruction" not in row else [row["instruction"]]
         yield Record(
             f"{as_id(row['path_id'])}_{number}" if "path_id" in row else number,
             as_id(row["scan"]),
