@@ -92,9 +92,10 @@ def _recipe(agent: str, trial: Trial, *overrides: str) -> Recipe:
     recipe.data = DataSettings(root=_root(trial), train={"main": Source(split=_SPLIT)}, evaluate=[], select=_SPLIT)
     where = Locator(recipe.data)
     split = load_split(*where.annotations(Source(split=_SPLIT)), where.connectivity)
-    scans, name = list(split.atlas.nodes), digest(split.atlas.keys)
+    scans, fingerprint = list(split.atlas.nodes), digest(split.atlas.keys)
     if trial.buildings:
-        folder = (where.cache / f"copies-{(name := digest(name, split.file, trial.buildings))}").resolve()
+        fingerprint = digest(fingerprint, split.file, trial.buildings)
+        folder = (where.cache / f"copies-{fingerprint}").resolve()
         build_once(folder, folder, partial(write_copies, folder, split, where.connectivity, trial.buildings))
         recipe.data.connectivity = str(folder / "connectivity")
         recipe.data.train = {"main": Source(file=str(folder / TRAIN_FILE))}
@@ -103,7 +104,7 @@ def _recipe(agent: str, trial: Trial, *overrides: str) -> Recipe:
     builders = {"views": partial(random_views, width=width, classes=classes), "tokens": partial(random_tokens)}
     for kind in needed_stores(recipe):
         build = builders[kind]
-        path = (where.cache / f"random-{kind}-{digest(name, build.keywords)}").resolve()
+        path = (where.cache / f"random-{kind}-{digest(fingerprint, build.keywords)}").resolve()
         build_once(path, path, lambda: build(path, Atlas.load(where.connectivity, scans).keys))  # noqa: B023
         getattr(recipe.data, kind).path = str(path)
     return recipe

@@ -48,9 +48,9 @@ class Segmenter:
 
     loads: str  # the transformers class
 
-    def __init__(self, settings: SegmenterSettings, device: torch.device) -> None:
+    def __init__(self, settings: SegmenterSettings, config: Any, device: torch.device) -> None:
         name, self.threshold = settings.model or "", settings.threshold
-        options = without_timm(pretrained("AutoConfig", name, "segmenter.model"))
+        options = without_timm(config)
         model, loading = pretrained(self.loads, name, "segmenter.model", output_loading_info=True, **options)
         if missing := sorted(loading["missing_keys"]):  # they would be random
             raise InputError(
@@ -133,5 +133,6 @@ class BoxSegmenter(Segmenter):
 
 
 def load_segmenter(settings: SegmenterSettings, device: torch.device) -> Segmenter:
-    family = pretrained("AutoConfig", settings.model or "", "segmenter.model").model_type
-    return (MaskSegmenter if family in ("mask2former", "maskformer") else BoxSegmenter)(settings, device)
+    config = pretrained("AutoConfig", settings.model or "", "segmenter.model")
+    kind = MaskSegmenter if config.model_type in ("mask2former", "maskformer") else BoxSegmenter
+    return kind(settings, config, device)
