@@ -44,3 +44,16 @@ def test_a_run_in_bf16_stops_and_resumes(cli, tmp_path, backbone):
     cli(*run, "until=pretrain")
     resumed = cli(*run)
     assert "pretrain resumed" in resumed.err and json.loads(resumed.out)["val_unseen"]["tl"] >= 0
+
+
+@pytest.mark.parametrize("stage", ["pretrain", "finetune"])
+@pytest.mark.parametrize("recipe", ["sig-hamt-r2r", "sig-duet-r2r", "duet-reverie", "hamt-reverie"])
+def test_the_code_for_a_gpu_on_the_cpu(houses, monkeypatch, recipe, stage):
+    module, cpu = tiny.stage(houses, recipe, stage, *tiny.NO_DROPOUT), torch.device("cpu")
+    module.agent.eval()
+    batches = [module.data.batches()[step] for step in range(17 if stage == "pretrain" else 2)]
+    expected = losses_and_gradient(module, batches, cpu, False)
+    monkeypatch.setattr("vlnlab.core.devices.HOST", set())
+    for half, error in ((False, 1e-4), (True, 0.15)):
+        for ours, exact in zip(losses_and_gradient(module, batches, cpu, half), expected, strict=True):
+            assert (ours - exact).norm() <= error * exact.norm()

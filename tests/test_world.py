@@ -61,7 +61,7 @@ def test_map_routes_cross_only_visited_nodes(seed):
     atlas, walk = Atlas({"s": graph}), random_walk(graph, np.random.default_rng(seed), 10)
     known = TopoMap.start(atlas, torch.tensor(walk[:1]))
     for node in walk[1:]:
-        known = known.visit(atlas, torch.tensor([node]))
+        known = known.visit(atlas, torch.tensor([node]), int(known.slots_after(atlas, torch.tensor([node]))))
 
     lengths = np.linalg.norm(graph.positions[:, None] - graph.positions, axis=2) * graph.adjacent
     lengths[[node not in walk for node in range(len(lengths))]] = 0  # no edge leaves an unvisited node
@@ -70,7 +70,8 @@ def test_map_routes_cross_only_visited_nodes(seed):
     assert set(nodes) == set(np.flatnonzero(np.isfinite(expected)))
     assert known.distance[0, nodes.index(walk[-1])].tolist() == pytest.approx(expected[nodes])
     for goal in set(nodes) - {walk[-1]}:
-        route = [walk[-1], *known.route(torch.tensor(walk[-1:]), torch.tensor([goal]))[0].tolist()]
+        ends = torch.tensor(walk[-1:]), torch.tensor([goal])
+        route = [walk[-1], *known.route(*ends, int(known.hops_between(*ends)))[0].tolist()]
         assert route[-1] == goal and sum(lengths[a, b] for a, b in zip(route, route[1:])) == pytest.approx(
             expected[goal]
         )

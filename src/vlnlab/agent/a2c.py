@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from vlnlab.agent.rollout import Rollout
 from vlnlab.core.rows import pick
-from vlnlab.models.layers import Dropout
+from vlnlab.models.dropout import Dropout
 from vlnlab.world.atlas import Atlas
 from vlnlab.world.reward import rewards
 

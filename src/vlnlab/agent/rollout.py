@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from vlnlab.core.linear import reusing_layers
-from vlnlab.core.rows import compact, count, last, pick, true_rows
+from vlnlab.core.rows import compact, count, last, pick
 from vlnlab.models.backbone import Backbone, Policy, Readout, Want, take_sight
 from vlnlab.world.expert import at_goal
 from vlnlab.world.simulator import Simulator, row_table
@@ -78,13 +78,15 @@ def rollout(
         choices.append(chosen)
         targets.append(target)
 
-        going = true_rows(target != state.node)
-        if out_of_steps or len(going) < len(state):
-            ended.append(state if out_of_steps else state[target == state.node])
-        if not len(going) or (out_of_steps and not want.state):
+        moves = simulator.plan(state, target)
+        if out_of_steps or len(moves.stopping):
+            ended.append(state if out_of_steps else state[moves.stopping])
+        if not len(moves.going) or (out_of_steps and not want.state):
             break
-        state = simulator.step(state[going], target[going])
-        kept = backbone.remember(pano[going], take_sight(sight, going))
+        state = simulator.step(state, target, moves)
+        if len(moves.stopping):
+            pano, sight = pano[moves.going], take_sight(sight, moves.going)
+        kept = backbone.remember(pano, sight)
         memory = kept if memory is None else torch.cat([memory, kept])
         memory_rows[state.episode, step] = torch.arange(len(memory) - len(kept), len(memory), device=kept.device)
     else:

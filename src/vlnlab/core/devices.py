@@ -1,6 +1,15 @@
 import torch
+from torch import Tensor
 
 from vlnlab.core.errors import InputError
+
+# Without the CPU in it, the GPU's code runs there, which is how the tests reach it.
+HOST = {"cpu"}
+
+
+def on_host(tensor: Tensor) -> bool:
+    """Whether its values can be read for nothing. Reading a GPU's waits for all of its queued work."""
+    return tensor.device.type in HOST
 
 
 def choose_device(name: str | None = None) -> torch.device:

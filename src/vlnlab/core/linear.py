@@ -11,10 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Below this many weights, a call through Python costs more than it saves.
-_LARGE = 256 * 256
-# Below this many multiplications, oneDNN takes longer to compile a kernel for a new shape than that saves.
-_WORTH_A_KERNEL = 1 << 23
+from vlnlab.core.devices import on_host
+
+# A layer with fewer weights, and a product with fewer multiplications, is left to torch: Python would cost more.
+_LARGE, _WORTH_A_KERNEL = 256 * 256, 1 << 23
+# oneDNN compiles a kernel for each new shape, which takes as long as a product of an eighth this size.
+_DWARFS_A_KERNEL = 1 << 29
 # For each layer: the handle that its uses depend on, and the sum of their weight gradients (empty until then).
 _shared: ContextVar[dict["Linear", tuple[Tensor, list[Tensor]]] | None] = ContextVar("shared", default=None)
 
@@ -27,11 +29,43 @@ def onednn_is_faster() -> bool:
     return wide and info.exists() and "AuthenticAMD" in info.read_text()
 
 
-def product(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear` in single precision on a CPU, where no gradient is to be recorded."""
-    if values.numel() * len(weight) >= _WORTH_A_KERNEL and onednn_is_faster():
-        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
-    return functional.linear(values, weight, bias)
+def _through_onednn(values: Tensor, weight: Tensor) -> bool:
+    return len(values) * weight.numel() >= _WORTH_A_KERNEL and onednn_is_faster()
+
+
+def _rounded(values: Tensor, weight: Tensor) -> Tensor:
+    """Adds rows of zeros, up to one of eight sizes an octave, so that a small product finds its kernel compiled."""
+    rows = len(values)
+    spare = -rows % max(32, 1 << rows.bit_length() >> 4)
+    if not spare or rows * weight.numel() >= _DWARFS_A_KERNEL:
+        return values
+    return torch.cat([values, values.new_zeros(spare, values.shape[1])])
+
+
+def _onednn(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+
+
+def _product(values: Tensor, weight: Tensor, bias: Tensor, gelu: bool) -> Tensor:
+    """The layer's output for rows [N, D], where no gradient is to be recorded."""
+    if not _through_onednn(values, weight):
+        return functional.linear(functional.gelu(values) if gelu else values, weight, bias)
+    rounded = _rounded(values, weight)
+    return _onednn(functional.gelu(rounded) if gelu else rounded, weight, bias).resize_(len(values), len(weight))
+
+
+def _add_weight_gradient(total: list[Tensor], upstream: Tensor, inputs: Tensor, weight: Tensor, onednn: bool) -> None:
+    if total and not onednn:
+        total[0].addmm_(upstream.T, inputs)
+        return
+    if not onednn:
+        gradient = upstream.T @ inputs
+    elif len(inputs) * weight.numel() < _DWARFS_A_KERNEL:
+        gradient = _onednn(upstream.T, inputs.T)
+    else:  # the call above transposes `upstream` first, which is slow once that outgrows the processor's cache
+        operands = upstream.to_mkldnn(), inputs.to_mkldnn()
+        gradient = torch.ops.aten.mkldnn_linear_backward_weights(*operands, weight, False)[0]
+    total[:] = [total[0].add_(gradient) if total else gradient]
 
 
 @contextmanager
@@ -65,23 +99,22 @@ class _Product(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(values, weight)
         ctx.total, ctx.gelu = total, gelu
-        return product(functional.gelu(values) if gelu else values, weight, bias)
+        return _product(values, weight, bias, gelu)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         values, weight = ctx.saved_tensors
-        inputs = functional.gelu(values) if ctx.gelu else values  # a fifth of all activations, if it were kept
-        if not ctx.total:
-            ctx.total.append(product(upstream.T, inputs.T))
-        elif onednn_is_faster():
-            ctx.total[0].add_(product(upstream.T, inputs.T))
-        else:
-            ctx.total[0].addmm_(upstream.T, inputs)
-        del inputs
-        onward = product(upstream, weight.T) if ctx.needs_input_grad[0] else None
-        if onward is not None and ctx.gelu:
-            torch.ops.aten.gelu_backward(onward, values, grad_input=onward)
-        return onward, upstream.sum(0), None, None, None, None
+        rows, onednn, onward = len(values), _through_onednn(values, weight), None
+        if onednn:
+            values, upstream = _rounded(values, weight), _rounded(upstream, weight)
+        # GELU is computed again. Kept, it would be a fifth of all activations.
+        _add_weight_gradient(ctx.total, upstream, functional.gelu(values) if ctx.gelu else values, weight, onednn)
+        if ctx.needs_input_grad[0]:
+            onward = _onednn(upstream, weight.T) if onednn else upstream @ weight
+            if ctx.gelu:
+                onward = torch.ops.aten.gelu_backward(onward, values)
+            onward.resize_(rows, weight.shape[1])
+        return onward, upstream.sum(0) if ctx.needs_input_grad[1] else None, None, None, None, None
 
 
 class Linear(nn.Linear):
@@ -89,11 +122,14 @@ class Linear(nn.Linear):
         """With `gelu`, the values first pass that activation."""
         weight = self.weight
         single = values.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        ours = single and values.is_cpu and weight.numel() >= _LARGE
+        large = weight.numel() >= _LARGE or values.numel() * len(weight) >= _WORTH_A_KERNEL
         recorded = torch.is_grad_enabled() and (weight.requires_grad or values.requires_grad)
-        if not (ours and recorded and weight.requires_grad and values.dim() == 2):
-            multiply = product if ours and not recorded else functional.linear
-            return multiply(functional.gelu(values) if gelu else values, weight, self.bias)
+        if not (single and large and on_host(values)) or (recorded and not weight.requires_grad):
+            return functional.linear(functional.gelu(values) if gelu else values, weight, self.bias)
+        if values.dim() != 2:
+            return self.forward(values.reshape(-1, values.shape[-1]), gelu).view(*values.shape[:-1], len(weight))
+        if not recorded:
+            return _product(values, weight, self.bias, gelu)
         shared = _shared.get()
         shared = {} if shared is None else shared
         if self not in shared:

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from vlnlab.models.backbone import Backbone, Policy, Readout, Sight, Want
-from vlnlab.models.duet_inputs import NOWHERE, PanoramaEncoder, last_visits, node_features, node_positions, slots_of
+from vlnlab.models.duet_inputs import PanoramaEncoder, last_visits, node_features, node_positions, slots_of
 from vlnlab.models.layers import CrossStack, Head, Projection, table
-from vlnlab.models.packing import Layout, Stream
+from vlnlab.models.packing import Layout, Ordered, Stream, join, one_each
 from vlnlab.models.reading import (
     neighbour_policy,
     object_policy,
@@ -30,11 +30,10 @@ class Branch(nn.Module):
         self.layers = CrossStack(model, model.duet.words)
         self.action = Head(model.width, 1)
 
-    def place(self, stop: Tensor, tokens: Tensor, layout: Layout, positions: Tensor) -> Stream:
+    def place(self, stop: Tensor, tokens: Tensor, layout: Ordered, positions: Tensor) -> Stream:
         """`positions` [Q, 1 + columns, n] has STOP's first."""
-        placed = torch.cat([positions[:, 0], positions[:, 1:][layout.present]])
-        inputs = torch.cat([stop.expand(len(positions), -1), tokens]) + self.position(placed)
-        return inputs, Layout.join([Layout.one_each(len(positions), inputs.device), layout])
+        stops = stop + self.position(positions[:, 0])
+        return join([one_each(stops), (tokens + self.position(layout.pack(positions[:, 1:])), layout)])
 
     def forward(
         self, text: TextCode, text_row: Tensor, stream: Stream, wanted: Tensor, bias: Tensor | None = None
@@ -50,7 +49,7 @@ class Branch(nn.Module):
         for layer, kept in self.layers.each(wanted):
             attended = layer.cross(*text, layer.cross.key_value(stream[0]), stream[1])
             text = layer.text(attended, text[1], kept)
-        return text[0]
+        return text[0].index_select(0, text[1].rows[wanted])
 
 
 class Duet(Backbone):
@@ -133,9 +132,10 @@ class Duet(Backbone):
     ) -> Stream:
         layout = Layout.of(known.nodes >= 0)
         step_ids = (at.step_numbers.gather(1, latest.clamp(min=0)) + 1) * (latest >= 0)
-        tokens = node_features(known, layout, at, latest, memory, current) + self.steps(step_ids[layout.present])
-        stop = positions.new_tensor(NOWHERE).expand(len(at), 1, -1)
-        return self.coarse.place(self.steps.weight[0], tokens, layout, torch.cat([stop, positions], 1))
+        tokens = node_features(known, layout, at, latest, memory, current) + self.steps(layout.pack(step_ids))
+        positions = pad(positions, (0, 0, 1, 0))
+        positions[:, 0, 1:4:2] = 1  # STOP lies straight ahead, at no distance
+        return self.coarse.place(self.steps.weight[0], tokens, layout, positions)
 
     def _policies(
         self,

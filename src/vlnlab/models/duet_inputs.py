@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from vlnlab.core.geometry import angle_code
-from vlnlab.models.layers import EPS, Dropout, PreNormLayer, Projection, Shape, Stack, table
-from vlnlab.models.packing import Layout, Stream
+from vlnlab.models.dropout import Dropout
+from vlnlab.models.layers import EPS, PreNormLayer, Projection, Shape, Stack, table
+from vlnlab.models.packing import Layout, Stream, join
 from vlnlab.settings.model import ModelSettings
 from vlnlab.world.types import MapView, Panorama, Situation, egocentric_code
 
 CONTEXT, NAVIGABLE, OBJECT = range(3)
-_RANGE_SCALES = (30.0, 30.0, 10.0)
-NOWHERE = (0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0)  # the position of STOP
+_METRES, _HOPS = 30.0, 10.0
 
 
 class PanoramaEncoder(nn.Module):
@@ -34,20 +35,20 @@ class PanoramaEncoder(nn.Module):
     def forward(self, pano: Panorama) -> Stream:
         """A table of K neighbours, 36 views and O objects."""
         present, views, angles = pano.sights()
-        item, column = cell = present.nonzero(as_tuple=True)
-        images = self.image(self.feature_dropout(pano.views[item, views[cell]].float()))
-        places = torch.cat([self._code(pano, angles)[cell], images.new_ones(len(item), 3).float()], 1)
-        roles, layout = (column < pano.neighbours.shape[1]) * NAVIGABLE, Layout.of(present)
+        seen = Layout.of(present)
+        item, column = seen.cells
+        images = self.image(self.feature_dropout(pano.views[item, seen.pack(views)].float()))
+        places = pad(seen.pack(self._code(pano, angles)), (0, 3), value=1)
+        parts = [(images + self.place(places) + self.roles((column < pano.neighbours.shape[1]) * NAVIGABLE), seen)]
         if (objects := pano.objects) is not None:
-            cell = objects.present.nonzero(as_tuple=True)
-            width, height = (objects.boxes[cell][:, 2:] - objects.boxes[cell][:, :2]).unbind(1)
+            seen = Layout.of(objects.present)
+            width, height = seen.pack(objects.boxes[:, :, 2:] - objects.boxes[:, :, :2]).unbind(1)
             size = torch.stack([height, width, height * width], 1)
-            project = self.object_image or self.image
-            images = torch.cat([images, project(self.feature_dropout(objects.features[cell].float()))])
-            places = torch.cat([places, torch.cat([self._code(pano, objects.directions)[cell], size], 1)])
-            roles = torch.cat([roles, torch.full_like(cell[0], OBJECT)])
-            layout = Layout.join([layout, Layout.of(objects.present)])
-        tokens = self.dropout(self.norm(images + self.place(places) + self.roles(roles) + self.kind))
+            images = (self.object_image or self.image)(self.feature_dropout(seen.pack(objects.features).float()))
+            places = torch.cat([seen.pack(self._code(pano, objects.directions)), size], 1)
+            parts.append((images + self.place(places) + self.roles.weight[OBJECT], seen))
+        summed, layout = join(parts)
+        tokens = self.dropout(self.norm(summed + self.kind))
         return self.final_norm(self.layers(tokens, layout)), layout
 
     def _code(self, pano: Panorama, angles: Tensor) -> Tensor:
@@ -59,7 +60,7 @@ class PanoramaEncoder(nn.Module):
 def node_positions(known: MapView, pano: Panorama) -> Tensor:
     """[Q, M, 7]: each node's direction and distances from the agent."""
     codes = egocentric_code(known.angles, pano.facing, tilt=True)
-    return torch.cat([codes, known.ranges / known.ranges.new_tensor(_RANGE_SCALES)], 2)
+    return torch.cat([codes, known.ranges[:, :, :2] / _METRES, known.ranges[:, :, 2:] / _HOPS], 2)
 
 
 def slots_of(nodes: Tensor, known: MapView) -> Tensor:
@@ -88,8 +89,11 @@ def node_features(
     visit = latest.gather(1, slots.flatten(1)).view_as(slots)
     counts_now = visit < 0
     counts_now[:, :, 0] = visit[:, :, 0] == torch.arange(shown.shape[1], device=shown.device)
-    item, step, column = cell = (counts_now & (shown >= 0)).nonzero(as_tuple=True)
-    target = layout.rows[item, slots[cell]]
-    sources = kept.flatten(0, 1).index_select(0, rows[item, step] * kept.shape[1] + column)
-    total = sources.new_zeros(layout.size, sources.shape[1]).index_add(0, target, sources)
-    return total / torch.bincount(target, minlength=layout.size)[:, None]
+    counted = Layout.of((counts_now & (shown >= 0)).flatten(1))
+    tokens = rows[:, :, None] * kept.shape[1] + torch.arange(kept.shape[1], device=kept.device)
+    sources = kept.flatten(0, 1).index_select(0, counted.pack(tokens.flatten(1)).clamp(min=0))
+    # Row 0 takes whatever does not count.
+    target = counted.pack((layout.rows.gather(1, slots.flatten(1)) + 1) * counted.present)
+    total = sources.new_zeros(1 + layout.size, sources.shape[1]).index_add(0, target, sources)
+    sightings = target.new_zeros(len(total)).index_add(0, target, torch.ones_like(target))
+    return total[1:] / sightings[1:, None].clamp(min=1)

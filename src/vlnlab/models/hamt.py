@@ -6,7 +6,7 @@ from torch import Tensor
 from vlnlab.models.backbone import Backbone, Readout, Sight, Want, is_visited
 from vlnlab.models.hamt_inputs import STOP, History, ObjectTokens, Observation
 from vlnlab.models.layers import CrossStack, Head
-from vlnlab.models.packing import Layout, Stream
+from vlnlab.models.packing import Stream, join
 from vlnlab.models.reading import (
     neighbour_policy,
     object_policy,
@@ -43,7 +43,7 @@ class Hamt(Backbone):
             if pano.objects is not None:
                 kind = self.observation.roles.weight[STOP] + self.observation.kind
                 parts.append(self.objects(pano, pano.objects, kind))
-        vision = (torch.cat([tokens for tokens, _ in parts]), Layout.join([layout for _, layout in parts]))
+        vision = join(parts)
         stop = 1 + at.trail.shape[1]
         actions = slice(stop, stop + 1 + pano.neighbours.shape[1])
         objects = slice(actions.stop + pano.views.shape[1], None)

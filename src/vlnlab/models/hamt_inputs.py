@@ -6,8 +6,9 @@ from torch.nn.functional import pad
 
 from vlnlab.core.geometry import VIEWS, view_angles
 from vlnlab.core.rows import pick
-from vlnlab.models.layers import EPS, Dropout, Projection, Shape, Stack, linear, table
-from vlnlab.models.packing import Layout, Stream
+from vlnlab.models.dropout import Dropout
+from vlnlab.models.layers import EPS, Projection, Shape, Stack, linear, table
+from vlnlab.models.packing import Layout, Stream, join, one_each
 from vlnlab.settings.model import ModelSettings
 from vlnlab.store.table import Objects
 from vlnlab.world.types import Panorama, Situation
@@ -48,15 +49,15 @@ class Observation(nn.Module):
     def forward(self, pano: Panorama, visited: Tensor) -> Stream:
         """A table of STOP, K neighbours and 36 views. STOP has zeros for its image and angles."""
         present, views, angles = pano.sights()
-        present = torch.cat([torch.full_like(present[:, :1], self.has_stop), present], 1)
-        item, column = present.nonzero(as_tuple=True)
+        layout = Layout.of(pad(present, (1, 0), value=self.has_stop))
+        item, column = layout.cells
         moves = (column > 0)[:, None]
         raw = pano.views[item, views[item, column - 1]] * moves
         codes = pano.relative_code(angles)[item, column - 1] * moves
         neighbours = torch.where(visited & self.marks_visited, VISITED, NAVIGABLE)
         role = pad(pad(neighbours, (1, 0), value=STOP), (0, VIEWS), value=CONTEXT)[item, column]
         summed = self.image(self.features(raw)) + self.angle(codes) + self.roles(role) + self.kind
-        return self.dropout(self.norm(summed)), Layout.of(present)
+        return self.dropout(self.norm(summed)), layout
 
 
 class History(nn.Module):
@@ -82,18 +83,17 @@ class History(nn.Module):
             return faced + self.panorama_image(self.features(pano.views.mean(1, dtype=torch.float32)))
         grid = view_angles(torch.arange(VIEWS, device=faced.device)).expand(len(pano), -1, -1)
         tokens = self.panorama_image(self.features(pano.views)) + self.panorama_angle(pano.relative_code(grid))
-        layout = Layout.of(torch.ones_like(pano.context))
+        layout = Layout.full(len(pano), VIEWS, faced.device)
         return faced + self.panorama(self.panorama_dropout(tokens.flatten(0, 1)), layout).view_as(tokens).mean(1)
 
     def forward(self, memory: Tensor | None, at: Situation) -> Stream:
         """A table of the [CLS] token and T past steps."""
-        past = at.memory_rows >= 0
-        summed = self.start.expand(len(at), -1)
+        past = Layout.of(at.memory_rows >= 0)
+        steps = self.start.new_zeros(past.size, len(self.start))
         if memory is not None:
-            cell = past.nonzero(as_tuple=True)
-            steps = memory.index_select(0, at.memory_rows[cell]) + self.angle(at.turns[cell])
-            summed = torch.cat([summed, steps + self.steps(at.step_numbers[cell])])
-        layout = Layout.join([Layout.one_each(len(at), past.device), Layout.of(past)])
+            steps = memory.index_select(0, past.pack(at.memory_rows).clamp(min=0)) + self.angle(past.pack(at.turns))
+            steps = steps + self.steps(past.pack(at.step_numbers * past.present))
+        summed, layout = join([one_each(self.start.expand(len(at), -1)), (steps, past)])
         return self.dropout(self.norm(summed + self.kind)), layout
 
 
@@ -110,10 +110,11 @@ class ObjectTokens(nn.Module):
         """A node without objects gets one token of zeros."""
         present = objects.present.clone()
         present[:, 0] = True
-        cell = present.nonzero(as_tuple=True)
+        layout = Layout.of(present)
         codes = pano.relative_code(view_angles(objects.views)) * objects.present[:, :, None]
-        boxes = objects.boxes[cell]
+        boxes = layout.pack(objects.boxes)
         area = (boxes[:, 2:] - boxes[:, :2]).prod(1, keepdim=True)
-        summed = self.image(self.feature_dropout(objects.features[cell].float())) + self.angle(codes[cell])
+        features = self.feature_dropout(layout.pack(objects.features).float())
+        summed = self.image(features) + self.angle(layout.pack(codes))
         summed = summed + self.box(torch.cat([boxes, area], 1)) + kind
-        return self.dropout(self.norm(summed)), Layout.of(present)
+        return self.dropout(self.norm(summed)), layout

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
-import numpy as np
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from vlnlab.core.linear import Linear
+from vlnlab.models.dropout import Dropout
+from vlnlab.models.mixing import mix
 from vlnlab.models.packing import Layout, Stream
 from vlnlab.settings.model import ModelSettings
 
@@ -32,25 +32,6 @@ class Shape:
     @classmethod
     def of(cls, model: ModelSettings) -> "Shape":
         return cls(model.width, model.heads, model.feedforward, model.eps, model.dropout, model.attention_dropout)
-
-
-class Dropout(nn.Module):
-    """On a CPU, drawing the mask is most of dropout's cost, so one 64-bit draw serves four elements."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-
-    def forward(self, values: Tensor, residual: Tensor | None = None) -> Tensor:
-        """The dropped values, added to `residual` if there is one."""
-        if not (self.training and self.rate and values.is_cpu):
-            dropped = functional.dropout(values, self.rate) if self.training and self.rate else values
-            return dropped if residual is None else residual + dropped
-        # Twice as fast as torch's generator, which still decides every draw through the seed.
-        draws = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 4 + 1)
-        kept = draws.view(np.uint16)[: values.numel()] >= round(self.rate * 2**16)
-        mask, scale = torch.from_numpy(kept.view(np.uint8)).view(values.shape), 1 / (1 - self.rate)
-        return (values * mask).mul_(scale) if residual is None else residual.addcmul(values, mask, value=scale)
 
 
 def linear(inputs: int, outputs: int, fan: int | None = None) -> Linear:
@@ -96,7 +77,7 @@ class Attention(nn.Module):
         self.key_value = linear(shape.width, 2 * shape.width)
         self.output = linear(shape.width, shape.width)
         self.norm = nn.LayerNorm(shape.width, shape.eps)
-        self.dropout, self.weight_dropout = Dropout(shape.dropout), Dropout(shape.attention_dropout)
+        self.dropout, self.weight_dropout = Dropout(shape.dropout), shape.attention_dropout
 
     def forward(
         self, tokens: Tensor, layout: Layout, keys: Tensor, key_layout: Layout, bias: Tensor | None = None
@@ -107,25 +88,8 @@ class Attention(nn.Module):
         self, tokens: Tensor, layout: Layout, keys: Tensor, key_layout: Layout, bias: Tensor | None = None
     ) -> Tensor:
         """`bias` [B, query columns, key columns] is added to the scores of every head."""
-        pairing, queries, mixed = layout.against(key_layout, tokens.shape[1]), self.query(tokens), []
-        for (rows, columns), items in zip(pairing.tables, pairing.items):
-            mask = columns.key_bias
-            if bias is not None:
-                own = bias[items].take_along_dim(rows.order[:, :, None], 1).take_along_dim(columns.order[:, None], 2)
-                mask = mask + own[:, None]
-            mixed.append(self._mix(rows.pad(queries), columns.pad(keys), mask))
-        return self.output(pairing.unpad(mixed))
-
-    def _mix(self, queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-        query = rearrange(queries, "b w (h d) -> b h w d", h=self.heads)
-        key, value = rearrange(keys, "b w (two h d) -> two b h w d", two=2, h=self.heads)
-        rate = self.weight_dropout.rate * self.training
-        if self.training and query.device.type == "cpu":  # the fused CPU kernel has no dropout, and a slow backward
-            scores = torch.add(mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)
-            mixed = self.weight_dropout(scores.softmax(-1)) @ value
-        else:
-            mixed = functional.scaled_dot_product_attention(query, key, value, mask.to(query.dtype), rate)
-        return rearrange(mixed, "b h w d -> (b w) (h d)")
+        queries, dropout = (self.query(tokens), layout), self.weight_dropout * self.training
+        return self.output(mix(queries, (keys, key_layout), self.heads, bias, dropout))
 
 
 class FeedForward(nn.Module):

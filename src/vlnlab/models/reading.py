@@ -6,10 +6,8 @@ import torch
 from torch import Tensor
 
 from vlnlab.models.backbone import Policy, Want
-from vlnlab.models.packing import Layout, Stream
+from vlnlab.models.packing import Cells, Layout, Stream
 from vlnlab.world.types import Panorama
-
-Cells = tuple[Tensor, Tensor]  # (item, column)
 
 
 def panorama_cells(pano: Panorama, want: Want, first_sight: int, first_object: int) -> dict[str, Cells]:
@@ -42,9 +40,11 @@ def score_columns(
     head: Callable[[Tensor], Tensor], tokens: Tensor, layout: Layout, columns: slice, gate: Tensor | None = None
 ) -> Tensor:
     """[Q, columns]: the head's score of each token there, first multiplied by its row of `gate` [Q, D]."""
-    chosen, item, column = layout.present_in(tokens, columns)
-    scores = head(chosen if gate is None else chosen * gate.index_select(0, item)).squeeze(1)
-    return scores.new_zeros(layout.rows[:, columns].shape).index_put((item, column), scores)
+    rows = layout.rows[:, columns]
+    asked = Layout.of(rows >= 0)
+    chosen = tokens.index_select(0, asked.pack(rows).clamp(min=0))
+    scores = head(chosen if gate is None else chosen * gate.index_select(0, asked.cells[0])).squeeze(1)
+    return scores.new_zeros(rows.shape).index_put(asked.cells, scores) * asked.present
 
 
 def neighbour_policy(pano: Panorama, scores: Tensor, barred: Tensor | None = None) -> Policy:

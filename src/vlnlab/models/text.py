@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
+from vlnlab.core.devices import on_host
 from vlnlab.core.files import build_once, digest, replacing
 from vlnlab.core.rows import count
-from vlnlab.models.layers import EPS, Attention, Dropout, Shape, Stack, linear, table
-from vlnlab.models.packing import Layout, Stream
+from vlnlab.models.dropout import Dropout
+from vlnlab.models.layers import EPS, Attention, Shape, Stack, linear, table
+from vlnlab.models.packing import Layout, Ordered, Stream
 from vlnlab.settings.model import ModelSettings
 
 _WORD_SCALE = 0.25
@@ -34,7 +36,7 @@ class TextCode:
 class TextReader:
     """Lets a stream of visual tokens attend to text that stays as it is.
 
-    Decisions of one episode share its keys, so their queries are put side by side and the keys not repeated.
+    On a CPU, decisions of one episode share its keys: their queries are put side by side and the keys not repeated.
     """
 
     def __init__(self, text: TextCode, text_row: Tensor, layout: Layout) -> None:
@@ -52,7 +54,7 @@ class TextReader:
 
 
 def _repeats(text_row: Tensor) -> bool:
-    return len(text_row.unique()) < len(text_row)
+    return on_host(text_row) and len(text_row.unique()) < len(text_row)
 
 
 class LanguageModel(nn.Module):
@@ -74,9 +76,8 @@ class LanguageModel(nn.Module):
         self.norm, self.dropout = nn.LayerNorm(shape.width, shape.eps), Dropout(shape.dropout)
         self.layers = Stack(text.layers, shape)
 
-    def forward(self, ids: Tensor, layout: Layout) -> Tensor:
-        item, position = layout.present.nonzero(as_tuple=True)
-        summed = self.words(ids[item, position]) + self.positions(position) + self.kind
+    def forward(self, ids: Tensor, layout: Ordered) -> Tensor:
+        summed = self.words(layout.pack(ids).clamp(min=0)) + self.positions(layout.cells[1]) + self.kind
         return self.layers(self.dropout(self.norm(summed)), layout)
 
 
@@ -104,10 +105,15 @@ class TextEncoder(nn.Module):
         layout = Layout.of(ids >= 0)
         kept = [self.known.get(key) for key in _keys(ids)] if self.cached and self.known else [None]
         found = [tokens for tokens in kept if tokens is not None]
-        tokens = torch.cat(found).to(ids.device) if len(found) == len(kept) else self.base(ids, layout)
+        if len(found) == len(kept):
+            rows = layout.pack(layout.present.flatten().cumsum(0).view_as(ids) - 1)
+            tokens = torch.cat(found).to(ids.device).index_select(0, rows)
+        else:
+            tokens = self.base(ids, layout)
         if self.bridged:
             # A sentence model's outputs blur opposites such as left and right, so the bare word goes in too.
-            words = functional.layer_norm(self.base.words(ids[layout.present]), tokens.shape[1:]) * _WORD_SCALE
+            words = self.base.words(layout.pack(ids).clamp(min=0))
+            words = functional.layer_norm(words, tokens.shape[1:]) * _WORD_SCALE
             placed = self.bridge(tokens) + self.word_bridge(words) + self.positions(_places(layout))
             tokens = self.layers(self.dropout(self.norm(placed)), layout)
         return TextCode(tokens, layout)
@@ -123,24 +129,28 @@ class TextEncoder(nn.Module):
 
         def encode() -> None:
             self.base.eval()
-            batches = (batch.to(device) for batch in tqdm(ids.split(64), desc="encoding instructions", delay=2))
+            encoded, done = torch.empty(int(count(ids).sum()), len(self.base.kind)), 0
+            for batch in tqdm(ids.to(device).split(64), desc="encoding instructions", delay=2):
+                layout = Layout.of(batch >= 0)
+                tokens = self.base(batch, layout)[layout.rows[layout.present]]
+                encoded[done : (done := done + len(tokens))] = tokens
             with replacing(file) as scratch:
-                torch.save(torch.cat([self.base(batch, Layout.of(batch >= 0)).cpu() for batch in batches]), scratch)
+                torch.save(encoded, scratch)
 
         build_once(file, file, encode)
         self.known.update(zip(_keys(ids), torch.load(file, mmap=True, weights_only=True).split(count(ids).tolist())))
 
 
-def _places(layout: Layout) -> Tensor:
+def _places(layout: Ordered) -> Tensor:
     """[N, 18]: how far through its instruction each token is, and how near either end.
 
     A walk's progress follows these smoothly, so they take far less training than a table of positions.
     """
-    item, position = layout.present.nonzero(as_tuple=True)
+    item, position = layout.cells
     final = count(layout.rows)[item] - 1
     waves = torch.arange(1, _WAVES + 1, device=item.device) * torch.pi
     reaches = waves.new_tensor(_REACHES)
-    near_ends = [torch.exp(-gap[:, None] / reaches) for gap in (position, final - position)]
+    near_ends = [torch.exp(-gap[:, None] / reaches) for gap in (position, (final - position).abs())]
     return torch.cat([torch.cos((position / final.clamp(min=1))[:, None] * waves), *near_ends], 1)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vlnlab.core.devices import on_host
 from vlnlab.core.rows import Rows
 from vlnlab.store.lmdb import Store
 
@@ -58,7 +59,7 @@ class ObjectTable:
         self.width = store.shape("features")[-1]
         self.ids = [[name.decode() for name in names] for names in store.read_ragged("ids", self.keys)]
         self._counts = torch.tensor([len(names) for names in self.ids])
-        self._starts = self._counts.cumsum(0) - self._counts
+        self._starts, self._most = self._counts.cumsum(0) - self._counts, int(self._counts.max())
         self.blank, itemsize = blank, np.dtype(store.description.fields["features"]["dtype"]).itemsize
         fits = int(self._counts.sum()) * self.width * itemsize <= RESIDENT_OBJECT_BYTES
         self._fields = {
@@ -84,7 +85,8 @@ class ObjectTable:
     def gather(self, nodes: Tensor, limit: int | None = None) -> Objects:
         """The first `limit` objects of each node, in at least one column."""
         counts = self._counts[nodes] if limit is None else self._counts[nodes].clamp(max=limit)
-        column = torch.arange(max(1, int(counts.max())), device=nodes.device)
+        most = int(counts.max()) if on_host(nodes) else min(self._most, limit or self._most)
+        column = torch.arange(max(1, most), device=nodes.device)
         present = column < counts[:, None]
         rows = torch.where(present, self._starts[nodes, None] + column, -1)
         fields = {name: values[rows] for name, values in self._fields.items()}

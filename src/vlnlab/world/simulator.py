@@ -1,5 +1,7 @@
 """The simulator: pure functions from batched states to batched states."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -10,6 +12,13 @@ from vlnlab.store.table import ObjectTable, ViewTable
 from vlnlab.world.atlas import Atlas
 from vlnlab.world.topomap import TopoMap
 from vlnlab.world.types import Episodes, MapView, Panorama, SimState, Situation, egocentric_code
+
+
+class Moves(NamedTuple):
+    going: Tensor  # rows
+    stopping: Tensor
+    hops: int = 1  # of the longest route
+    slots: int = 0  # of the largest map afterwards
 
 
 class Simulator:
@@ -42,17 +51,31 @@ class Simulator:
             map=TopoMap.start(self.atlas, node) if self.mapped else None,
         )
 
-    def walk(self, state: SimState, target: Tensor) -> Tensor:
-        """`state.walked` and then the way to `target`, which may be the current node."""
+    def walk(self, state: SimState, target: Tensor, hops: int | None = None) -> Tensor:
+        """`state.walked` and then the way to `target`, which may be the current node. None takes over `hops`."""
         if state.map is not None:
-            route = state.map.route(state.node, target)
+            hops = int(state.map.hops_between(state.node, target).max()) if hops is None else hops
+            route = state.map.route(state.node, target, hops)
         else:
             route = target.masked_fill(target == state.node, -1)[:, None]
         return torch.cat([state.walked, route], 1)
 
-    def step(self, state: SimState, target: Tensor) -> SimState:
-        """Moves rows that are all at the same step. The agent ends up facing the view of its last hop."""
-        walked, previous = self.walk(state, target), state.node
+    def plan(self, state: SimState, target: Tensor) -> Moves:
+        """Finds every size that the next state needs, with one read from the device."""
+        stops, known = target == state.node, state.map
+        sizes = [stops.sum()]
+        if known is not None:
+            sizes += [known.hops_between(state.node, target).max(), known.slots_after(self.atlas, target).max()]
+        stopping, *room = torch.stack(sizes).tolist()
+        order = stops.to(torch.uint8).argsort(stable=True)
+        return Moves(*order.split([len(order) - stopping, stopping]), *room)
+
+    def step(self, state: SimState, target: Tensor, moves: Moves | None = None) -> SimState:
+        """Moves rows that are all at the same step, and drops those that stop. Each faces the view of its last hop."""
+        moves = self.plan(state, target) if moves is None else moves
+        if len(moves.stopping):
+            state, target = state[moves.going], target[moves.going]
+        walked, previous = self.walk(state, target, moves.hops), state.node
         if state.map is not None:
             crossed = torch.cat([previous[:, None], walked[:, state.walked.shape[1] :]], 1)
             previous = pick(crossed, count(crossed) - 2)
@@ -66,15 +89,15 @@ class Simulator:
             trail=torch.cat([state.trail, target[:, None]], 1),
             turns=torch.cat([state.turns[:, :-1], turn, torch.zeros_like(turn)], 1),
             walked=walked,
-            map=None if state.map is None else state.map.visit(self.atlas, target),
+            map=None if state.map is None else state.map.visit(self.atlas, target, moves.slots),
         )
 
     def replay(self, episodes: Episodes, paths: Tensor) -> SimState:
         """The state at every node of paths [B, P], as flat rows in order of step."""
         states = [self.reset(episodes)]
         for step in range(1, int(count(paths).max())):
-            state = states[-1][paths[states[-1].episode, step] >= 0]
-            states.append(self.step(state, paths[state.episode, step]))
+            state, target = states[-1], paths[states[-1].episode, step]
+            states.append(self.step(state, torch.where(target >= 0, target, state.node)))
         return SimState.cat(states)
 
     def observe(self, state: SimState, training: bool = False) -> Panorama:

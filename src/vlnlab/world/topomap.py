@@ -21,20 +21,31 @@ class TopoMap(Rows):
     @classmethod
     def start(cls, atlas: Atlas, node: Tensor) -> "TopoMap":
         zero = torch.zeros_like(node)[:, None, None]
-        return cls(node[:, None], zero.double(), zero, zero).visit(atlas, node)
+        alone = cls(node[:, None], zero.double(), zero, zero)
+        return alone.visit(atlas, node, int(alone.slots_after(atlas, node).max()))
 
     def slot(self, node: Tensor) -> Tensor:
         return first_true(self.nodes == node[:, None])
 
-    def visit(self, atlas: Atlas, node: Tensor) -> "TopoMap":
-        """Adds the node's edges, then lets every route pass through it."""
+    def slots_after(self, atlas: Atlas, node: Tensor) -> Tensor:
+        """[B]: how many nodes are known once `node` has been visited."""
+        neighbours = atlas.neighbours[node]
+        return count(self.nodes) + count(
+            neighbours.masked_fill((neighbours[:, :, None] == self.nodes[:, None]).any(2), -1)
+        )
+
+    def hops_between(self, start: Tensor, end: Tensor) -> Tensor:
+        return pick(pick(self.hops, self.slot(start)), self.slot(end))
+
+    def visit(self, atlas: Atlas, node: Tensor, size: int) -> "TopoMap":
+        """Adds the node's edges, then lets every route pass through it. `size` is the most `slots_after`."""
         here, neighbours = self.slot(node), atlas.neighbours[node]
         real = neighbours >= 0
         # Padding stands for the node itself, so that its writes change nothing.
         neighbours = torch.where(real, neighbours, node[:, None])
         known, slots = (neighbours[:, :, None] == self.nodes[:, None]).max(-1)
         slots = torch.where(known, slots, count(self.nodes)[:, None] + (~known).cumsum(1) - 1)
-        size = max(self.nodes.shape[1], int(slots.max()) + 1)
+        size = max(self.nodes.shape[1], size)
 
         nodes = grow(self.nodes, size).scatter(1, slots, neighbours)
         distance = grow(self.distance, size, size, fill=torch.inf).clone()
@@ -59,12 +70,12 @@ class TopoMap(Rows):
             torch.where(shorter, pick(toward.mT, here)[:, :, None], toward),
         )
 
-    def route(self, start: Tensor, end: Tensor) -> Tensor:
-        """The nodes after `start`, up to `end` [B, hops]."""
-        here, goal = self.slot(start), self.slot(end)
-        toward, hops = pick(self.toward.mT, goal), pick(pick(self.hops, here), goal)
-        route = []
-        for hop in range(max(1, int(hops.max()))):
-            here = pick(toward, here)
-            route.append(pick(self.nodes, here).masked_fill(hops <= hop, -1))
+    def route(self, start: Tensor, end: Tensor, longest: int) -> Tensor:
+        """The nodes after `start`, up to `end` [B, longest]."""
+        here, route = self.slot(start), []
+        toward = pick(self.toward.mT, goal := self.slot(end))
+        for _ in range(max(1, longest)):
+            arrived = here == goal
+            here = torch.where(arrived, goal, pick(toward, here))
+            route.append(pick(self.nodes, here).masked_fill(arrived, -1))
         return torch.stack(route, 1)
