@@ -16,6 +16,7 @@ def test_each_workload_reports_its_fields(cli, monkeypatch, workload):
         "panorama_layers=1",
     )
     monkeypatch.setattr(workloads, "_SMALL", shrunk)
+    monkeypatch.setitem(workloads._LONGER, "small", 1)
     monkeypatch.setattr(workloads.gemm_gflops, "__defaults__", (64, 1))
     result = json.loads(cli("bench", workload, "--size", "small", "--threads", 1, "--json").out)
     assert result["workload"] == workload and min(result[name] for name in ("seconds", "gemm_gflops", "peak_gb")) > 0

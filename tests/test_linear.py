@@ -13,13 +13,15 @@ def layer(request, monkeypatch):
         pytest.skip("this torch has no oneDNN")
     monkeypatch.setattr(linear, "onednn_is_faster", lambda: request.param)
     monkeypatch.setattr(linear, "_WORTH_A_KERNEL", 1)
+    monkeypatch.setattr(linear, "_STAYS_IN_CACHE", 32 * 260)
+    monkeypatch.setattr(linear, "_MOST_ROWS", 64)
     torch.manual_seed(0)
     return linear.Linear(300, 260)
 
 
 @pytest.mark.parametrize("gelu", [False, True])
 def test_gradients_over_several_uses(layer, gelu):
-    inputs = [torch.randn(rows, 600)[:, ::2].requires_grad_() for rows in (1, 0, 37, 5)]
+    inputs = [torch.randn(rows, 600)[:, ::2].requires_grad_() for rows in (1, 0, 37, 5, 64, 150)]
 
     def gradients(forward):
         loss = sum(forward(values).sin().sum() for values in inputs)

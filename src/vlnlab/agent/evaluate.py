@@ -21,7 +21,7 @@ _OPTIONS_KEPT = 5
 
 def evaluation_batches(episodes: Episodes, size: int) -> list[Episodes]:
     """Like lengths go together, to pad less."""
-    return [episodes[rows] for rows in count(episodes.tokens).argsort(stable=True).split(size)]
+    return [episodes[rows].trimmed() for rows in count(episodes.tokens).argsort(stable=True).split(size)]
 
 
 def answers_for(split: Split, episodes: Episodes, paths: Tensor) -> Answers:
@@ -62,14 +62,20 @@ def _note_decisions(split: Split, run: Rollout, answers: list[Prediction]) -> No
 
 
 def predict_split(
-    backbone: Backbone, simulator: Simulator, split: Split, batch_size: int, choose: Chooser = greedy
+    backbone: Backbone,
+    simulator: Simulator,
+    split: Split,
+    batch_size: int,
+    choose: Chooser = greedy,
+    bf16: bool = False,
 ) -> Answers:
     device = simulator.atlas.neighbours.device
     answers: Answers = {}
     backbone.eval()
     reuse_freed_memory()
-    for batch in tqdm(evaluation_batches(split.episodes, batch_size), desc=split.file.name, unit="batch", delay=2):
-        answers |= predict_batch(backbone, simulator, split, batch.to(device), choose)
+    with torch.autocast(device.type, torch.bfloat16, bf16):
+        for batch in tqdm(evaluation_batches(split.episodes, batch_size), desc=split.file.name, unit="batch", delay=2):
+            answers |= predict_batch(backbone, simulator, split, batch.to(device), choose)
     return answers
 
 

@@ -27,12 +27,14 @@ from vlnlab.settings.load import load_recipe
 from vlnlab.settings.recipe import DataSettings, Recipe, Source
 from vlnlab.training.finetune import FinetuneModule
 from vlnlab.training.run import build_stage, fit
+from vlnlab.training.trainer import precision
 from vlnlab.world.atlas import Atlas
 from vlnlab.world.graph import scans_in
 from vlnlab.world.types import Episodes, SimState
 
 _SPLIT = "val_unseen"
 _EPISODES, _ITERATIONS = 192, 6
+_LONGER = {"paper": 1, "small": 5}  # a sample of a few seconds would mostly time the start
 _SMALL = ("width=256", "heads=4", "feedforward=1024", "text.layers=3", "fusion_layers=2", "panorama_layers=1")
 _NO_DOWNLOAD = ("model.text.tokenizer=words", "model.text.init=null", "model.text.vocabulary=30522")
 _AGENTS = {"hamt": ("hamt-r2r", 768), "sig": ("sig-hamt-r2r", 512), "duet": ("duet-r2r", 768)}
@@ -116,17 +118,19 @@ def _evaluation(agent: str, trial: Trial) -> Timings:
     device = choose_device()
     backbone, split, batch = module.agent.backbone.to(device), module.data.selection, recipe.trainer.eval_batch_size
     shuffled = split.episodes[torch.randperm(len(split.records), generator=torch.Generator().manual_seed(0))]
-    timed = replace(split, episodes=shuffled[:_EPISODES])
-    predict_split(
-        backbone, module.data.simulator.resident(device), replace(split, episodes=shuffled[-16:]), batch, forced(greedy)
-    )
-    start = now()
-    predict_split(backbone, module.data.simulator.resident(device), timed, batch, forced(greedy))
-    return {"seconds": (now() - start) / len(timed.episodes)}
+    simulator, bf16 = module.data.simulator.resident(device), precision(recipe.trainer) == "bf16-mixed"
+
+    def predict(episodes: Episodes) -> float:
+        start = now()
+        predict_split(backbone, simulator, replace(split, episodes=episodes), batch, forced(greedy), bf16)
+        return (now() - start) / len(episodes)
+
+    predict(shuffled[-16:])
+    return {"seconds": predict(shuffled[: _EPISODES * _LONGER[trial.size]])}
 
 
 def _training(stage: str, steps: int, overrides: tuple[str, ...], agent: str, trial: Trial) -> Timings:
-    steps = trial.steps or steps
+    steps = trial.steps or steps * _LONGER[trial.size]
     recipe = _recipe(agent, trial, f"{stage}.steps={steps + 1}", *overrides)
     start = now()
     module, stopwatch = build_stage(open_inputs(recipe), stage), Stopwatch()

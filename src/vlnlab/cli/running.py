@@ -32,6 +32,7 @@ def add(verbs: Any) -> None:
     parser.add_argument("--control", choices=["zero_features", "shuffle_views", "shuffle_text"], help="spoil one input")
     common.add_device(parser)
     parser.add_argument("--batch-size", type=positive, metavar="N")
+    parser.add_argument("--bf16", action="store_true", help="mixed precision; close calls may then go the other way")
 
     checkpoint = common.group(verbs, "checkpoint", "the authors' weights")
     parser = verb(checkpoint, "import", import_checkpoint, "convert one of the authors' checkpoints")
@@ -88,7 +89,7 @@ def predict(args: Namespace) -> None:
     args.dataset = args.dataset or checkpoint.recipe.data.dataset
     split, control = common.split_of(args, labels=False), args.control or checkpoint.recipe.data.control
     ready = set_up(checkpoint, split, args.views, args.objects, control, args.device)
-    answers = predict_split(*ready, args.batch_size or checkpoint.recipe.trainer.eval_batch_size)
+    answers = predict_split(*ready, args.batch_size or checkpoint.recipe.trainer.eval_batch_size, bf16=args.bf16)
     write_predictions(args.out, split, answers)
     log.info("wrote %d predictions to %s", len(answers), args.out)
 

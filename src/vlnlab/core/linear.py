@@ -15,8 +15,12 @@ from vlnlab.core.devices import on_host
 
 # A layer with fewer weights, and a product with fewer multiplications, is left to torch: Python would cost more.
 _LARGE, _WORTH_A_KERNEL = 256 * 256, 1 << 23
-# oneDNN compiles a kernel for each new shape, which takes as long as a product of an eighth this size.
-_DWARFS_A_KERNEL = 1 << 29
+# oneDNN compiles a kernel for each new shape, in the time of some 2^26 multiplications.
+_DWARFS_A_KERNEL = 1 << 32
+# Up to this many values, a transposed copy is fast.
+_STAYS_IN_CACHE = 1 << 19
+# The backward pass takes this many rows at a time. Larger temporaries miss the cache, and leave holes in the heap.
+_MOST_ROWS = 1024
 # For each layer: the handle that its uses depend on, and the sum of their weight gradients (empty until then).
 _shared: ContextVar[dict["Linear", tuple[Tensor, list[Tensor]]] | None] = ContextVar("shared", default=None)
 
@@ -60,9 +64,9 @@ def _add_weight_gradient(total: list[Tensor], upstream: Tensor, inputs: Tensor, 
         return
     if not onednn:
         gradient = upstream.T @ inputs
-    elif len(inputs) * weight.numel() < _DWARFS_A_KERNEL:
+    elif upstream.numel() <= _STAYS_IN_CACHE:
         gradient = _onednn(upstream.T, inputs.T)
-    else:  # the call above transposes `upstream` first, which is slow once that outgrows the processor's cache
+    else:  # the call above transposes `upstream` first
         operands = upstream.to_mkldnn(), inputs.to_mkldnn()
         gradient = torch.ops.aten.mkldnn_linear_backward_weights(*operands, weight, False)[0]
     total[:] = [total[0].add_(gradient) if total else gradient]
@@ -104,16 +108,21 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         values, weight = ctx.saved_tensors
-        rows, onednn, onward = len(values), _through_onednn(values, weight), None
-        if onednn:
-            values, upstream = _rounded(values, weight), _rounded(upstream, weight)
-        # GELU is computed again. Kept, it would be a fifth of all activations.
-        _add_weight_gradient(ctx.total, upstream, functional.gelu(values) if ctx.gelu else values, weight, onednn)
-        if ctx.needs_input_grad[0]:
-            onward = _onednn(upstream, weight.T) if onednn else upstream @ weight
-            if ctx.gelu:
-                onward = torch.ops.aten.gelu_backward(onward, values)
-            onward.resize_(rows, weight.shape[1])
+        onward = values.new_empty(values.shape) if ctx.needs_input_grad[0] else None
+        for start in range(0, max(1, len(values)), _MOST_ROWS):
+            rows = slice(start, start + _MOST_ROWS)
+            own, above, onednn = values[rows], upstream[rows], _through_onednn(values[rows], weight)
+            if onednn:
+                own, above = _rounded(own, weight), _rounded(above, weight)
+            # GELU is computed again. Kept, it would be a fifth of all activations.
+            _add_weight_gradient(ctx.total, above, functional.gelu(own) if ctx.gelu else own, weight, onednn)
+            if onward is not None:
+                below = _onednn(above, weight.T) if onednn else above @ weight
+                below = torch.ops.aten.gelu_backward(below, own) if ctx.gelu else below
+                if len(values) <= _MOST_ROWS:
+                    onward = below.resize_(values.shape)
+                else:
+                    onward[rows] = below[: len(values) - start]
         return onward, upstream.sum(0) if ctx.needs_input_grad[1] else None, None, None, None, None
 
 

@@ -13,7 +13,7 @@ def reuse_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, which zeroes it for the next: a tenth of a CPU step."""
     # Enough of oneDNN's kernels for a model's rounded shapes. Kept by the thousand, they would pin gigabytes.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "512")
+        os.environ.setdefault(cache, "768")
     if platform.libc_ver()[0] == "glibc":
         library = ctypes.CDLL(None)
         library.mallopt(_MMAP_MAX, 0)

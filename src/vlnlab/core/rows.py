@@ -30,6 +30,10 @@ class Rows:
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
         return self.each(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
+    def pin_memory(self) -> Self:
+        """A DataLoader calls this, so that the copy to a GPU need not wait."""
+        return self.each(lambda tensor: tensor.contiguous().pin_memory())
+
     def but(self: Any, **changes: Any) -> Any:
         return replace(self, **changes)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from vlnlab.agent.evaluate import evaluation_batches
-from vlnlab.core.rows import count
+from vlnlab.core.rows import Rows
 from vlnlab.data.bank import EpisodeBank
 from vlnlab.data.tokenize import TextCodec
 from vlnlab.experiment.inputs import Inputs
@@ -42,8 +42,7 @@ class Draws:
 
     def __call__(self, episodes: Episodes | EpisodeBank, stream: str, turn: int, size: int) -> Episodes:
         first = (turn * self.ranks + self.rank) * size
-        batch = episodes[shuffled_rows(len(episodes), first, size, self.seed, stream)]
-        batch = batch.but(tokens=batch.tokens[:, : int(count(batch.tokens).max())])
+        batch = episodes[shuffled_rows(len(episodes), first, size, self.seed, stream)].trimmed()
         return redraw(self.atlas, batch, generator_for(self.seed, stream, first, "redraw"))
 
 
@@ -101,9 +100,15 @@ def _ignore_stop_signals(worker: int) -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _loader(batches: Any, indices: Sequence[int], workers: int = 0) -> DataLoader[Any]:
+def _loader(batches: Any, indices: Sequence[int], workers: int = 0, pinned: bool = False) -> DataLoader[Any]:
     return DataLoader(
-        batches, None, sampler=indices, num_workers=workers, collate_fn=_unchanged, worker_init_fn=_ignore_stop_signals
+        batches,
+        None,
+        sampler=indices,
+        num_workers=workers,
+        collate_fn=_unchanged,
+        pin_memory=pinned,
+        worker_init_fn=_ignore_stop_signals,
     )
 
 
@@ -140,7 +145,13 @@ class StageData(pl.LightningDataModule):
         # Accumulated batches are those that further devices would draw.
         n = self.settings.accumulate
         streams = [self.batches(trainer.global_rank * n + i, trainer.world_size * n) for i in range(n)]
-        return _loader(Updates(streams), steps, self.recipe.trainer.workers)
+        return _loader(Updates(streams), steps, self.recipe.trainer.workers, trainer.lightning_module.on_gpu)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """Lightning's own would wait for the device at each tensor of a record."""
+        if isinstance(batch, Rows):
+            return batch.to(device, non_blocking=True)
+        return tuple(self.transfer_batch_to_device(part, device, dataloader_idx) for part in batch)
 
     def val_dataloader(self) -> list[DataLoader[Any]]:
         # Every rank walks the same number of batches, as Lightning expects, and skips those of the others.

@@ -19,19 +19,26 @@ _NEEDLESS_ADVICE = (
 )
 
 
+def _on_gpu(settings: TrainerSettings) -> bool:
+    return settings.accelerator != "cpu" and torch.cuda.is_available()
+
+
+def precision(settings: TrainerSettings) -> str:
+    return settings.precision or ("bf16-mixed" if _on_gpu(settings) and torch.cuda.is_bf16_supported() else "32-true")
+
+
 def make_trainer(settings: TrainerSettings, **options: Any) -> pl.Trainer:
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     logging.getLogger("lightning_fabric").setLevel(logging.ERROR)
     for advice in _NEEDLESS_ADVICE:
         warnings.filterwarnings("ignore", f".*{advice}")
-    on_gpu = settings.accelerator != "cpu" and torch.cuda.is_available()
     defaults: dict[str, Any] = {
         # Apple's GPUs have no double precision, which distances need.
-        "accelerator": "cpu" if settings.accelerator == "auto" and not on_gpu else settings.accelerator,
+        "accelerator": "cpu" if settings.accelerator == "auto" and not _on_gpu(settings) else settings.accelerator,
         "devices": settings.devices,
         "num_nodes": settings.nodes,
         "strategy": "ddp_find_unused_parameters_true" if settings.devices * settings.nodes > 1 else "auto",
-        "precision": settings.precision or ("bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true"),
+        "precision": precision(settings),
         # Lightning's requeueing would write and look for checkpoints of its own.
         "plugins": [SLURMEnvironment(auto_requeue=False)] if SLURMEnvironment.detect() else None,
         "max_epochs": -1,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from vlnlab.core.geometry import VIEWS, angle_code, view_angles
-from vlnlab.core.rows import Rows
+from vlnlab.core.rows import Rows, count
 from vlnlab.store.table import Objects
 from vlnlab.world.topomap import TopoMap
 
@@ -28,6 +28,10 @@ class Episodes(Rows):
     @property
     def start(self) -> Tensor:
         return self.path[:, 0]
+
+    def trimmed(self) -> "Episodes":
+        """Without the columns of `tokens` that only hold padding."""
+        return self.but(tokens=self.tokens[:, : int(count(self.tokens).max())])
 
 
 @dataclass(frozen=True)
