@@ -16,7 +16,7 @@ from vlnlab.core.devices import on_host
 # A layer with fewer weights, and a product with fewer multiplications, is left to torch: Python would cost more.
 _LARGE, _WORTH_A_KERNEL = 256 * 256, 1 << 23
 # oneDNN compiles a kernel for each new shape, in the time of some 2^26 multiplications.
-_DWARFS_A_KERNEL = 1 << 32
+_DWARFS_A_KERNEL = 1 << 29
 # Up to this many values, a transposed copy is fast.
 _STAYS_IN_CACHE = 1 << 19
 # The backward pass takes this many rows at a time. Larger temporaries miss the cache, and leave holes in the heap.
@@ -41,7 +41,7 @@ def _rounded(values: Tensor, weight: Tensor) -> Tensor:
     """Adds rows of zeros, up to one of eight sizes an octave, so that a small product finds its kernel compiled."""
     rows = len(values)
     spare = -rows % max(32, 1 << rows.bit_length() >> 4)
-    if not spare or rows * weight.numel() >= _DWARFS_A_KERNEL:
+    if not spare or (rows > _MOST_ROWS and rows * weight.numel() >= _DWARFS_A_KERNEL):
         return values
     return torch.cat([values, values.new_zeros(spare, values.shape[1])])
 

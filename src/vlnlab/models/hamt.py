@@ -94,9 +94,7 @@ class Hamt(Backbone):
 
     def _both_ways(self, text: Stream, vision: Stream, asked: Tensor, wanted: Tensor) -> tuple[Stream, Stream]:
         for layer, kept in self.layers.each(wanted):
-            cross = layer.cross
-            to_text = cross(*vision, cross.key_value(text[0]), text[1])
-            to_vision = cross(*text, cross.key_value(vision[0]), vision[1])
+            to_text, to_vision = layer.cross.exchange(vision, text)
             vision = layer.vision(to_text, vision[1], kept)
             text = layer.text(to_vision, text[1], None if kept is None else asked)
         return vision, text

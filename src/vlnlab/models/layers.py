@@ -91,6 +91,14 @@ class Attention(nn.Module):
         queries, dropout = (self.query(tokens), layout), self.weight_dropout * self.training
         return self.output(mix(queries, (keys, key_layout), self.heads, bias, dropout))
 
+    def exchange(self, first: Stream, second: Stream) -> tuple[Tensor, ...]:
+        """Each stream attends to the other. Their rows pass each linear layer together, in half the calls."""
+        tokens, layouts = torch.cat([first[0], second[0]]), (first[1], second[1])
+        sizes, dropout = [layout.size for layout in layouts], self.weight_dropout * self.training
+        queries, keys = (list(zip(layer(tokens).split(sizes), layouts)) for layer in (self.query, self.key_value))
+        mixed = torch.cat([mix(own, other, self.heads, None, dropout) for own, other in zip(queries, keys[::-1])])
+        return self.norm(self.dropout(self.output(mixed), tokens)).split(sizes)
+
 
 class FeedForward(nn.Module):
     def __init__(self, shape: Shape) -> None:
@@ -164,6 +172,9 @@ class CrossStack(nn.ModuleList):
 
 def recompute_activations(model: nn.Module) -> None:
     """Makes each layer keep only its inputs, and compute the rest again in the backward pass."""
-    layers: list[nn.Module] = [module for module in model.modules() if isinstance(module, Layer)]
-    for layer in layers + [module.cross for module in model.modules() if isinstance(module, CrossLayer)]:
-        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+    calls: list[tuple[nn.Module, str]] = [
+        (module, "forward") for module in model.modules() if isinstance(module, Layer)
+    ]
+    crossing = [module.cross for module in model.modules() if isinstance(module, CrossLayer)]
+    for module, name in calls + [(cross, name) for cross in crossing for name in ("forward", "exchange")]:
+        setattr(module, name, partial(checkpoint, getattr(module, name), use_reentrant=False))

@@ -6,7 +6,7 @@ from torch import Tensor
 from vlnlab.core.geometry import COLUMNS
 from vlnlab.core.rows import compact, count, last, pick
 from vlnlab.world.atlas import Atlas
-from vlnlab.world.dtw import warping_costs
+from vlnlab.world.dtw import warping_costs, warping_table
 from vlnlab.world.types import Episodes, SimState
 
 # Stopping short is worse than any move, and better than an illegal one.
@@ -27,10 +27,11 @@ def shortest_costs(atlas: Atlas, node: Tensor, options: Tensor, goals: Tensor) -
 def fidelity_costs(atlas: Atlas, state: SimState, options: Tensor, reference: Tensor) -> Tensor:
     """[Q, A]: the warping cost of the walk so far, extended to each option."""
     rows, columns = (options >= 0).nonzero(as_tuple=True)
-    onward = atlas.shortest_paths(state.node[rows], options[rows, columns])[:, 1:]
-    extended = compact(torch.cat([state.walked[rows], onward], 1))
+    onward = atlas.shortest_paths(state.node[rows], options[rows, columns])
+    onward[:, 0] = -1  # the walk already ends there
+    walked = warping_table(atlas, compact(state.walked), reference)[:, -1]
     costs = torch.full(options.shape, torch.inf, dtype=torch.float64, device=options.device)
-    costs[rows, columns] = warping_costs(atlas, extended, reference[rows])[:, -1]
+    costs[rows, columns] = warping_costs(atlas, onward, reference[rows], walked[rows])[:, -1]
     # A path may pass its own end on the way, so the end counts only once no move would fit better.
     arrived = state.node == last(reference)
     done = (costs[:, 0] <= costs.amin(1)) | ((reference == state.node[:, None]).sum(1) == 1)
