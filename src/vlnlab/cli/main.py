@@ -1,6 +1,7 @@
 """The `vlnlab` command. Each of the other modules adds its own verbs."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(argv)
     log = logging.getLogger("vlnlab")
     log.handlers, log.level = [logging.StreamHandler()], logging.INFO
+    gc.set_threshold(50_000)  # at Python's 700, the search for cycles is a third of reading a large split
     try:
         arguments.verb(arguments)
     except (InputError, OSError) as error:

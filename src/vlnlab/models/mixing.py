@@ -1,7 +1,7 @@
 """Attention proper: packed queries, keys and values in, mixed values out."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -20,9 +20,7 @@ _WORTH_A_CUT = 100_000  # padded values
 def mix(queries: Stream, keys: Stream, heads: int, bias: Tensor | None, dropout: float) -> Tensor:
     """[N, D] from queries [N, D], and keys beside their values [M, 2D]. `bias` is [B, query columns, key columns]."""
     (query_rows, layout), (key_rows, key_layout) = queries, keys
-    if key_layout not in layout.pairings:
-        layout.pairings[key_layout] = _Pairing(layout, key_layout, query_rows.shape[1], heads)
-    pairing: _Pairing = layout.pairings[key_layout]
+    pairing = _pairing(layout, key_layout, query_rows.shape[1], heads)
     masks, mixed = pairing.masks(bias), []
     # torch's fused CPU kernel has no dropout, and a slow backward pass.
     if on_host(query_rows) and query_rows.dtype == torch.float32 and (dropout or query_rows.requires_grad):
@@ -82,6 +80,9 @@ class _Pairing:
             span = slice(key, key := key + 2 * columns.squeezed.numel() * self.heads)
             parts.append((own,) if keys is None else (own, *keys[span].view(2, items, -1, width)))
         return parts
+
+
+_pairing = lru_cache(maxsize=8)(_Pairing)  # every layer of a stack asks the same
 
 
 def _inverse(sources: Tensor, size: int, spare: int) -> Tensor:

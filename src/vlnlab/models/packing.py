@@ -6,7 +6,6 @@ counting those cells would stall it, so there every cell gets a row.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +21,6 @@ class Layout:
 
     def __init__(self, rows: Tensor, size: int) -> None:
         self.rows, self.size = rows, size
-        self.pairings: dict[Layout, Any] = {}  # by the layout of the keys; every layer of a stack asks the same
 
     @staticmethod
     def of(present: Tensor) -> "Ordered":

@@ -1,5 +1,6 @@
 """A whole run: stores, pretraining, fine-tuning, evaluation."""
 
+import gc
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -63,6 +64,7 @@ def run(recipe: Recipe) -> Metrics:
         journal = Journal(folder, inputs.recipe) if leading else None
         while modules:
             _train(modules.pop(0), folder, journal)
+            gc.collect()  # a module and its trainer hold each other, and so the weights and the optimiser's state
         if journal is None:
             return {}
         if not folder.best.exists() or Checkpoint.load(folder.last).stage == "pretrain":
