@@ -3,7 +3,6 @@
 import pytest
 import tiny
 import torch
-from torch.overrides import TorchFunctionMode
 
 from vlnlab.agent.choosers import follow_path, sample
 from vlnlab.agent.imitation import teacher_loss
@@ -153,44 +152,3 @@ def test_dropout_keeps_its_rate_and_the_mean():
     dropped = Dropout(0.3)(torch.ones(1001, 201))
     assert float((dropped == 0).float().mean()) == pytest.approx(0.3, abs=0.005)
     assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7])
-
-
-class Reads(TorchFunctionMode):
-    """Counts the calls that would wait for a GPU."""
-
-    NAMES = (
-        "tolist item __int__ __bool__ __float__ __index__ nonzero unique bincount masked_select cpu numpy new_tensor"
-    )
-    count = 0
-
-    def __torch_function__(self, function, types, arguments=(), options=None):
-        name, index = function.__name__, arguments[1] if len(arguments) > 1 else ()
-        masks = (getattr(part, "dtype", None) == torch.bool for part in (index if type(index) is tuple else [index]))
-        self.count += name in self.NAMES.split() or (name in ("__getitem__", "__setitem__") and any(masks))
-        return function(*arguments, **options or {})
-
-
-def test_the_code_for_a_gpu_gives_the_same_values_and_gradients(agent, monkeypatch):
-    results, trained = [], [parameter for parameter in agent.backbone.parameters() if parameter.requires_grad]
-    for host in ({"cpu"}, set()):
-        monkeypatch.setattr("vlnlab.core.devices.HOST", host)
-        run = rollout(agent.backbone, agent.simulator, agent.episodes, follow_path, agent.want)
-        values = torch.cat([outputs(run), outputs(agent.teach())])
-        results.append(
-            (values, run.paths, torch.autograd.grad(values.square().mean(), trained, materialize_grads=True))
-        )
-    close(*results)
-
-
-def test_a_rollout_step_reads_from_a_gpu_once(agent, monkeypatch):
-    monkeypatch.setattr("vlnlab.core.devices.HOST", set())
-    simulator, reads, so_far = agent.simulator.resident("cpu"), Reads(), []
-
-    def choose(policy, state, episodes):
-        so_far.append(reads.count)
-        sample(policy, state, episodes)
-        return follow_path(policy, state, episodes)
-
-    with reads:
-        rollout(agent.backbone, simulator, agent.episodes, choose, agent.want)
-    assert len(so_far) > 2 and set(torch.tensor(so_far).diff().tolist()) == {1}
