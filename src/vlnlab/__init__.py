@@ -10,4 +10,4 @@ Shapes in comments use one legend:
 Integer tensors are padded with -1.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
