@@ -118,10 +118,11 @@ def _evaluation(agent: str, trial: Trial) -> Timings:
     device = choose_device()
     backbone, split, batch = module.agent.backbone.to(device), module.data.selection, recipe.trainer.eval_batch_size
     shuffled = split.episodes[torch.randperm(len(split.records), generator=torch.Generator().manual_seed(0))]
-    simulator, bf16 = module.data.simulator.resident(device), precision(recipe.trainer) == "bf16-mixed"
+    bf16 = precision(recipe.trainer) == "bf16-mixed"
 
     def predict(episodes: Episodes) -> float:
         start = now()
+        simulator = module.data.simulator.resident(device)  # reading features is timed
         predict_split(backbone, simulator, replace(split, episodes=episodes), batch, forced(greedy), bf16)
         return (now() - start) / len(episodes)
 

@@ -42,7 +42,7 @@ class _Pairing:
         bands = _short_and_long(queries, keys, width) if on_host(queries.rows) else None
         self.items: Sequence[Tensor | slice] = bands or [slice(None)]
         self.tables = [(queries, keys)] if bands is None else [(queries.take(i), keys.take(i)) for i in bands]
-        self.heads, self._queries, self._keys = heads, queries.size, keys.size
+        self.heads, self._queries = heads, queries.size
 
     def masks(self, bias: Tensor | None) -> list[Tensor]:
         """What to add to each table's scores."""

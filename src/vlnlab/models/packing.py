@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from vlnlab.core.devices import on_host
-from vlnlab.core.rows import count
+from vlnlab.core.rows import count, true_rows
 
 Cells = tuple[Tensor, Tensor]  # (item, column)
 
@@ -102,7 +102,7 @@ class Ordered(Layout):
 
     @cached_property
     def _flat(self) -> Tensor:
-        return self.present.flatten().nonzero().squeeze(1)
+        return true_rows(self.present.flatten())
 
     @cached_property
     def cells(self) -> Cells:

@@ -52,7 +52,7 @@ class Simulator:
         )
 
     def walk(self, state: SimState, target: Tensor, hops: int | None = None) -> Tensor:
-        """`state.walked` and then the way to `target`, which may be the current node. None takes over `hops`."""
+        """`state.walked` and then the way to `target`, which may be the current node. `hops` bounds its length."""
         if state.map is not None:
             hops = int(state.map.hops_between(state.node, target).max()) if hops is None else hops
             route = state.map.route(state.node, target, hops)
